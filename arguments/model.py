@@ -1,0 +1,44 @@
+"""What to read, where to write, and what to run on."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class ModelParams:
+    source_path: str = ""
+    """A scene folder, or a folder of photos."""
+    model_path: str = ""
+    """The run folder to write."""
+    resolution: float | None = None
+    """Train at the photos' size divided by this; a value over 32 is a width. Unset: to suit the device."""
+    eval: bool = False
+    """Hold out every 8th photo, or the test list of split.json."""
+    seed: int = 0
+    """Seeds every random choice."""
+    sh_degree: int = 3
+    """The highest degree of the spherical harmonics, 0 to 3."""
+
+
+@dataclass(frozen=True)
+class RuntimeParams:
+    """Settings that do not change what is computed, so that a run may be resumed with others."""
+
+    device: Literal["auto", "cuda", "cpu"] = "auto"
+    """Where to train and fuse."""
+    cuda_graph: Literal["on", "off"] = "on"
+    """Replay each step as one CUDA graph."""
+    quiet: bool = False
+    """Print only warnings and errors."""
+    overwrite: bool = False
+    """Replace a run that was made with other settings or inputs."""
+    tensorboard: bool = True
+    """Write TensorBoard events into the run folder."""
+    report: bool = True
+    """Write report.html into the run folder."""
+    save_iterations: tuple[int, ...] = ()
+    """Also save the Gaussians at these steps."""
+    test_iterations: tuple[int, ...] = ()
+    """Log PSNR and SSIM at these steps."""
+    checkpoint_seconds: float = 30.0
+    """Write a checkpoint when this much training time has passed since the last."""

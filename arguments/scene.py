@@ -1,0 +1,15 @@
+"""Reading a scene."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class SceneParams:
+    images: str = "images"
+    """The folder of photos inside the scene."""
+    max_photo_size: int = 4096
+    """Photos with a longer side are reduced to this as they are read."""
+    max_views: int = 200
+    """A scene with more photos is refused."""
+    subject_depth: float = 2.6
+    """The normalised frame puts the subject this far from the cameras."""

@@ -1,0 +1,1 @@
+"""Cameras, views, the readers of each input format, and the Gaussians."""

@@ -1,0 +1,1 @@
+"""Benchmark protocols, and scenes whose truth is known."""

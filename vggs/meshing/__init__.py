@@ -1,0 +1,1 @@
+"""From depth maps to a coloured triangle mesh."""

@@ -1,0 +1,1 @@
+"""Depth, normals and cameras that guide training."""
