@@ -1,6 +1,7 @@
 """Fusing rendered depth into a mesh. Lengths are in the input's units."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 
 @dataclass(frozen=True)
@@ -13,3 +14,13 @@ class MeshParams:
     """Keep only this many of the largest pieces. Unset: remove floaters and keep every object."""
     use_depth_filter: bool = False
     """Drop pixels whose surface is seen almost edge-on."""
+    depth_filter_angle: float = 80.0
+    """With use_depth_filter, the largest angle in degrees between a pixel's ray and its normal."""
+    truncation_voxels: float = 4.0
+    """How far from its surface a depth map has a say, in voxels."""
+    floater_vertices: int = 100
+    """A piece with fewer vertices is a floater, unless several views agree on it."""
+    plane_fusion: bool = True
+    """Fuse each pixel's tangent plane, weighted by angle, and keep the surface that the views vote for."""
+    mesh_formats: tuple[Literal["obj", "glb"], ...] = ()
+    """Also write the cleaned mesh in these formats (obj, glb), beside the PLY."""

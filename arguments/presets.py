@@ -7,5 +7,6 @@ PRESETS: dict[str, dict[str, Any]] = {
     # The published method: every addition off, and the authors' schedule.
     "paper": {
         "dense_calibration": False,
+        "plane_fusion": False,
     },
 }

@@ -1,0 +1,122 @@
+"""The depth range and the voxel size, from the data and the memory at hand."""
+
+import math
+import os
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from vggs.meshing.depth_map import STEEPEST_SLOPE, DepthMap
+from vggs.utils.errors import VggsError
+
+_SAMPLES_PER_VIEW = 10_000
+_SKY = 12.0
+"""Depth this many times that of the nearest fifth of the pixels is sky, or as good as."""
+_AREA_BUDGET = 4.0
+"""The surface may be this many times as large as it would be if every pixel were the typical one."""
+_ALWAYS_KEPT = 0.85
+"""The nearest share of the pixels, which the budget never cuts: the voxel grows instead."""
+_PIXELS_PER_VOXEL = 1.1
+_FULL_DETAIL_PIXELS = 600_000
+"""Depth is seldom sharp to the pixel in larger maps, so there a voxel spans more of them."""
+_BYTES_PER_CELL = 1000
+"""Peak memory for each voxel-sized patch of surface."""
+
+
+class _Samples(NamedTuple):
+    """A regular subset of all views' pixels."""
+
+    depth: np.ndarray
+    width: np.ndarray
+    """A pixel's width at that depth."""
+    area: np.ndarray
+    """A pixel's area on the surface."""
+    pixels: np.ndarray
+    """How many pixels the sample stands for."""
+    view: np.ndarray
+    points: np.ndarray
+
+    def where(self, chosen: np.ndarray) -> "_Samples":
+        return _Samples(*(values[chosen] for values in self))
+
+
+def _sample_view(index: int, view: DepthMap) -> _Samples:
+    camera = view.camera
+    stride = max(1, math.isqrt(int(view.depth.count_nonzero()) // _SAMPLES_PER_VIEW))
+    grid = view.depth[::stride, ::stride].cpu().numpy()
+    rows, columns = np.nonzero(grid)
+    depth, padded = grid[rows, columns].astype(np.float64), np.pad(grid, 1)
+    width = depth / math.sqrt(camera.fx * camera.fy)
+    stretch2 = np.ones_like(depth)
+    for down, across in ((0, 1), (1, 0)):
+        steps = [padded[rows + 1 + side * down, columns + 1 + side * across] - depth for side in (-1, 1)]
+        stretch2 += (np.abs(steps).min(0) / (stride * width)).clip(max=STEEPEST_SLOPE) ** 2
+    x, y = (columns * stride + 0.5 - camera.cx) / camera.fx, (rows * stride + 0.5 - camera.cy) / camera.fy
+    points = (np.stack([x * depth, y * depth, depth], 1) - camera.translation) @ camera.rotation
+    counts, indices = np.full(len(depth), stride**2), np.full(len(depth), index)
+    return _Samples(depth, width, width**2 * np.sqrt(stretch2), counts, indices, points)
+
+
+def _area_budget(samples: _Samples) -> float:
+    return float(_AREA_BUDGET * np.median(samples.area) * samples.pixels.sum())
+
+
+def _depth_limit(samples: _Samples) -> float:
+    """Everything but the sky, and the few far pixels that would make most of the mesh (an endless floor)."""
+    sky = _SKY * float(np.quantile(samples.depth, 0.2))
+    samples = samples.where(samples.depth <= sky)
+    order = samples.depth.argsort()
+    affordable = np.searchsorted((samples.area * samples.pixels)[order].cumsum(), _area_budget(samples))
+    if affordable == len(order):
+        return min(sky, 1.25 * float(samples.depth.max()))
+    return float(samples.depth[order[max(int(affordable), int(_ALWAYS_KEPT * len(order)))]])
+
+
+def _surface_area(samples: _Samples) -> float:
+    """The area of the views' union: a patch of space counts once, for the view that sees most of it."""
+    size = 4 * np.median(np.sqrt(samples.area * samples.pixels))
+    cells = np.floor(samples.points / size).astype(np.int64) @ np.array([1 << 42, 1 << 21, 1])
+    cell = np.unique(cells, return_inverse=True)[1]
+    views = samples.view.max() + 1
+    pairs, pair = np.unique(cell * views + samples.view, return_inverse=True)
+    largest = np.zeros(cell.max() + 1)
+    np.maximum.at(largest, pairs // views, np.bincount(pair, samples.area * samples.pixels))
+    return float(largest.sum())
+
+
+def memory_bytes(device: torch.device) -> int:
+    """What meshing may use: half of the memory, by its total so that the choice is repeatable."""
+    total = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    if device.type == "cuda":
+        total = min(total, torch.cuda.get_device_properties(device).total_memory)
+    return total // 2
+
+
+def choose_grid(
+    views: Sequence[DepthMap], voxel: float | None, max_depth: float | None, scale: float
+) -> tuple[float, float]:
+    """The voxel size and the depth limit, each as given or from the data, in the normalised frame.
+
+    Args:
+        views: with depth 0 at the pixels that are left out, and positive somewhere.
+        scale: normalised units per user's unit, for the message.
+    """
+    sampled = [_sample_view(index, view) for index, view in enumerate(views)]
+    samples = _Samples(*(np.concatenate(values) for values in zip(*sampled, strict=True)))
+    max_depth = max_depth or _depth_limit(samples)
+    samples = samples.where(samples.depth <= max_depth)
+    memory = memory_bytes(views[0].depth.device)
+    smallest = math.sqrt(_surface_area(samples) * _BYTES_PER_CELL / memory)
+    if voxel is None:
+        pixels = np.median([view.depth.numel() for view in views])
+        coarsening = max(1, (pixels / _FULL_DETAIL_PIXELS) ** (1 / 3))
+        over_budget = max(1, math.sqrt(samples.area @ samples.pixels / _area_budget(samples)))
+        voxel = max(smallest, float(_PIXELS_PER_VOXEL * np.median(samples.width) * coarsening * over_budget))
+    elif voxel < smallest:
+        raise VggsError(
+            f"voxel_size {voxel / scale:g} needs more than the {memory / 2**30:.1f} GB that meshing may use; "
+            f"use {1.01 * smallest / scale:.3g} or more, or leave it unset"
+        )
+    return voxel, max_depth

@@ -1,0 +1,37 @@
+"""A truncated signed distance field, stored only in small blocks beside the surface."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from vggs.meshing.blocks import BLOCK, BLOCK_VOXELS, around, block_offsets, chunks, find, pack, unpack
+from vggs.meshing.observation import Observation
+
+_REGION = 4
+"""Blocks along the side of a region. A view updates the regions near its surface, and no others."""
+
+
+def fuse(views: Sequence[Observation], voxel: float) -> tuple[Tensor, Tensor]:
+    """Sorted block keys (N,) and the weighted mean distances (N + 1, BLOCK_VOXELS), NaN where unseen."""
+    touched = [around(view.surface_points(), BLOCK * voxel) for view in views]
+    keys = torch.cat(touched).unique()
+    device, blocks = keys.device, unpack(keys)
+    regions = pack(blocks // _REGION)
+    corners = blocks * (BLOCK * voxel)
+    offsets = block_offsets(BLOCK, device) * voxel
+    sums = torch.zeros(len(keys) + 1, BLOCK_VOXELS, device=device)
+    weights = torch.zeros_like(sums)
+    for view, own in zip(views, touched, strict=True):
+        if not len(own):
+            continue
+        own_regions = around(unpack(own) + 0.5, _REGION)
+        chosen = (find(own_regions, regions) < len(own_regions)).nonzero()[:, 0]
+        local_corners = view.to_camera(corners[:, chosen])
+        local_offsets = view.to_camera(offsets)
+        local_offsets = local_offsets - local_offsets[:, :1]
+        for part in chunks(len(chosen), BLOCK_VOXELS, device):
+            distance, weight = view.distance(local_corners[:, part, None] + local_offsets[:, None])
+            sums.index_add_(0, chosen[part], distance.mul_(weight))
+            weights.index_add_(0, chosen[part], weight)
+    return keys, sums.div_(weights)
