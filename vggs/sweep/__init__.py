@@ -1,0 +1,1 @@
+"""Many runs at once: scenes x settings x seeds, scored and tabulated."""
