@@ -7,3 +7,9 @@ from dataclasses import dataclass
 class MatchingParams:
     dense_calibration: bool = True
     """Correct the prior against the photos at every pixel before training."""
+    match_megapixels: float = 2.1
+    """Larger photos are reduced to this size for dense calibration."""
+    stereo_megapixels: float = 0.55
+    """Larger photos are reduced to this size for the stereo prior."""
+    match_neighbours: int = 4
+    """The most views that each view is matched against."""

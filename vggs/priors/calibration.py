@@ -1,0 +1,83 @@
+"""Dense calibration: each view's prior, brought to the scene's scale and corrected by the photos."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from vggs.arguments.matching import MatchingParams
+from vggs.priors.matching.cascade import COARSEST_PIXELS, Cascade, capped, pyramid
+from vggs.priors.matching.extent import confirmed, surface_extent
+from vggs.priors.matching.guide import AlignedPrior
+from vggs.priors.matching.level import Measures, Sheet, resized_image
+from vggs.priors.matching.overlap import find_overlaps
+from vggs.priors.matching.planes import normals, resampled
+from vggs.priors.matching.scaling import scale_priors
+from vggs.priors.stereo import MIN_MATCHED_SHARE
+from vggs.scene.camera import Camera
+from vggs.scene.views import Scene
+from vggs.utils.log import log
+
+_BELIEVED = 1.5
+"""A network's confidence above this marks a surface, and not sky, even if no photo confirms it."""
+_PRIOR_WEIGHT = 0.1
+
+
+@dataclass(frozen=True, eq=False)
+class Surface:
+    """What one view sees, at its working size."""
+
+    camera: Camera
+    depth: Tensor
+    """(H, W) in the scene's units; 0 where there is no trustworthy surface."""
+    normal: Tensor
+    """(3, H, W) of unit length, in the camera's frame and facing it."""
+    weight: Tensor
+    """(H, W) in [0, 1]: how well the photos confirm the depth. Low where only the prior carries it."""
+
+
+@torch.no_grad()
+def calibrate_priors(scene: Scene, params: MatchingParams, device: torch.device) -> list[Surface]:
+    """One surface for each view. Every view must have a prior."""
+    return _calibrate(scene, params, device, params.match_megapixels * 1e6)
+
+
+@torch.no_grad()
+def dense_points(
+    scene: Scene, params: MatchingParams, device: torch.device, count: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Up to `count` points (N, 3) float64, spread over all that the photos show, and colours (N, 3) uint8."""
+    pixels = max(COARSEST_PIXELS, 2 * count / len(scene.views))
+    clouds, colors = [], []
+    for view, surface in zip(scene.views, _calibrate(scene, params, device, pixels), strict=True):
+        depth = surface.depth.cpu().numpy()
+        clouds.append(surface.camera.unproject(depth)[depth > 0])
+        colors.append(resized_image(view.image, surface.camera)[depth > 0])
+    chosen = np.sort(np.random.default_rng(0).permutation(sum(map(len, clouds)))[:count])
+    return np.concatenate(clouds)[chosen], np.concatenate(colors)[chosen]
+
+
+def _calibrate(scene: Scene, params: MatchingParams, device: torch.device, pixels: float) -> list[Surface]:
+    overlaps = find_overlaps(scene, params.match_neighbours)
+    scaled = scale_priors(scene, overlaps, device)
+    coarsest = (
+        max(prior.inverse_depth.numel() for prior in scaled.priors) if scaled.from_stereo else COARSEST_PIXELS
+    )
+    levels = pyramid([capped(view.camera, pixels) for view in scene.views], coarsest)
+    level, measures = Cascade(scene.views, overlaps, scaled.priors, device).run(levels)
+    parts = zip(scene.views, level.sheets, measures, scaled.priors, strict=True)
+    return [_surface(view.name, sheet, measured, prior) for view, sheet, measured, prior in parts]
+
+
+def _surface(name: str, sheet: Sheet, measures: Measures, prior: AlignedPrior) -> Surface:
+    matched = confirmed(sheet, measures)
+    if matched.float().mean() < MIN_MATCHED_SHARE:
+        log.warning(
+            f"no other photo confirms what {name} shows, so its surface is less certain: it is the prior's"
+        )
+    believed = resampled(prior.confidence, sheet.camera) > _BELIEVED
+    kept = surface_extent(sheet, measures, matched | (believed & (measures.conflict < 0.5)))
+    depth = kept * (sheet.unit / sheet.planes[0])
+    weight = kept * (_PRIOR_WEIGHT + (1 - _PRIOR_WEIGHT) * measures.trust)
+    return Surface(sheet.camera, depth, normals(sheet.planes, sheet.camera), weight)

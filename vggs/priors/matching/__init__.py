@@ -1,0 +1,1 @@
+"""Multi-view matching, shared by the stereo prior and the dense calibration of any prior."""

@@ -1,0 +1,81 @@
+"""Which views to match each view against, and over which depths."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from vggs.scene.camera import Camera
+from vggs.scene.views import Scene
+
+MIN_POINTS = 12
+_MAX_POINTS = 5000
+_MIN_SCORE = 1e-3
+_MIN_SCORE_OF_BEST = 0.12
+_WIDEST_BASELINE = 0.35
+"""Of the depth. Tolerances are in pixels of disparity, and must not shrink without end as views part."""
+
+
+@dataclass(frozen=True)
+class Overlap:
+    neighbours: tuple[int, ...]
+    """Indices of the views to match against, best first; none if the view overlaps no other."""
+    near: float
+    far: float
+    baseline: float
+    """A typical distance to the neighbours: disparity = focal length * baseline / depth."""
+
+
+def in_frustum(camera: Camera, points: np.ndarray) -> np.ndarray:
+    """(N,) bool for world points (N, 3)."""
+    pixels, depth = camera.project(points)
+    return (depth > 0) & ((pixels >= 0) & (pixels < (camera.width, camera.height))).all(-1)
+
+
+def thinned(points: np.ndarray) -> np.ndarray:
+    """At most a few thousand of the points, evenly taken."""
+    return points[:: len(points) // _MAX_POINTS + 1]
+
+
+def find_overlaps(scene: Scene, max_neighbours: int) -> list[Overlap]:
+    cameras = [view.camera for view in scene.views]
+    points = thinned(scene.points)
+    return [_overlap(camera, cameras, points, max_neighbours) for camera in cameras]
+
+
+def _overlap(camera: Camera, cameras: list[Camera], points: np.ndarray, max_neighbours: int) -> Overlap:
+    samples = points[in_frustum(camera, points)]
+    from_points = len(samples) >= MIN_POINTS
+    if not from_points:
+        samples = _frustum_samples(camera, cameras)
+    usefulness = np.stack([_usefulness(camera, other, samples) for other in cameras])
+    scores = usefulness.mean(1)
+    best = np.argsort(-scores, kind="stable")[:max_neighbours]
+    best = best[scores[best] > max(_MIN_SCORE, _MIN_SCORE_OF_BEST * scores.max())]
+
+    depth = camera.project(samples)[1]
+    if len(best) and not from_points:
+        depth = depth[usefulness[best].max(0) > _MIN_SCORE]
+    near, middle, far = np.percentile(depth, [1, 50, 99])
+    distances = [np.linalg.norm(cameras[index].center - camera.center) for index in best]
+    baseline = np.average(distances, weights=scores[best]) if len(best) else np.inf
+    if from_points:  # Points gather on what has texture; the scene goes on before and behind them.
+        near, far, baseline = 0.7 * near, 3 * far, min(baseline, _WIDEST_BASELINE * middle)
+    return Overlap(tuple(best.tolist()), float(near), float(far), float(min(baseline, middle)))
+
+
+def _frustum_samples(camera: Camera, cameras: list[Camera]) -> np.ndarray:
+    """World points through the view, from less than a baseline away to where parallax vanishes."""
+    distances = np.array([np.linalg.norm(other.center - camera.center) for other in cameras])
+    reach = np.median(distances[distances > 0]) if distances.any() else 1.0
+    grid = camera.resized(12, 12)
+    depths = reach * np.geomspace(0.4, 100, 40)
+    return np.concatenate([grid.unproject(np.full((12, 12), depth)).reshape(-1, 3) for depth in depths])
+
+
+def _usefulness(camera: Camera, other: Camera, points: np.ndarray) -> np.ndarray:
+    """(N,) in [0, 1]: rays must part enough to fix a depth, and little enough for patches to look alike."""
+    first, second = points - camera.center, points - other.center
+    angle = np.degrees(np.arctan2(np.linalg.norm(np.cross(first, second), axis=1), (first * second).sum(1)))
+    parallax = (angle / 6).clip(0, 1)
+    likeness = np.exp(-(((angle - 25).clip(0) / 28) ** 2))
+    return in_frustum(other, points) * parallax * likeness

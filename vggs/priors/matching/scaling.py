@@ -1,0 +1,88 @@
+"""Bringing every view's prior to the scene's units: by the points, else by matching, else by the others."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from vggs.priors.matching.alignment import Alignment, align_to_points, metric_scale, shared_alignment
+from vggs.priors.matching.cascade import COARSEST_PIXELS, Cascade, capped
+from vggs.priors.matching.extent import confirmed
+from vggs.priors.matching.guide import AlignedPrior
+from vggs.priors.matching.overlap import Overlap
+from vggs.scene.views import Prior, Scene
+from vggs.utils.errors import VggsError
+from vggs.utils.log import log
+
+_ENOUGH_POINTS = 100
+_ENOUGH_MATCHES = 400
+
+
+@dataclass(frozen=True, eq=False)
+class ScaledPriors:
+    priors: list[AlignedPrior]
+    from_stereo: bool
+    """They were matched from these cameras, and so are right already at their own size."""
+
+
+def scale_priors(scene: Scene, overlaps: Sequence[Overlap], device: torch.device) -> ScaledPriors:
+    priors = [view.prior for view in scene.views if view.prior is not None]
+    if len(priors) < len(scene.views):
+        lacking = next(view.name for view in scene.views if view.prior is None)
+        raise VggsError(f"{lacking} has no prior to calibrate; --prior auto computes one")
+    scale = metric_scale(scene, priors, [overlap.neighbours for overlap in overlaps])
+    fits = [Alignment(scale, 0.0)] * len(priors) if scale else _fit_all(scene, priors, overlaps, device)
+    aligned = [AlignedPrior.of(prior, fit, device) for prior, fit in zip(priors, fits, strict=True)]
+    return ScaledPriors(aligned, scale is not None)
+
+
+def _fit_all(
+    scene: Scene, priors: list[Prior], overlaps: Sequence[Overlap], device: torch.device
+) -> list[Alignment]:
+    views = scene.views
+    fits = [
+        align_to_points(prior, view.camera, scene.points) for view, prior in zip(views, priors, strict=True)
+    ]
+    unsettled = [
+        i for i, fit in enumerate(fits) if not (fit and fit.convincing and fit.count >= _ENOUGH_POINTS)
+    ]
+    if unsettled:
+        matches = _coarse_matches(scene, overlaps, device)
+        for index in unsettled:
+            if len(matches[index]) >= _ENOUGH_MATCHES:
+                matched = align_to_points(priors[index], views[index].camera, matches[index])
+                fits[index] = max(
+                    fits[index], matched, key=lambda fit: (fit.convincing, fit.count) if fit else ()
+                )
+
+    for view, fit in zip(views, fits, strict=True):
+        if fit and fit.scale < 0 and fit.count >= _ENOUGH_POINTS:
+            raise VggsError(
+                f"the prior of {view.name} falls as distance grows, like inverse depth or disparity: "
+                "save depth instead, or use --prior stereo"
+            )
+    settled = [fit for fit in fits if fit and fit.convincing]
+    if not settled:
+        raise VggsError(
+            f"no prior ({views[0].name} and {len(views) - 1} more) agrees with the photos under any scale: check "
+            "that the photos overlap and that the cameras and priors are theirs, or use --prior stereo"
+        )
+    for view, fit in zip(views, fits, strict=True):
+        if not (fit and fit.convincing):
+            log.warning(
+                f"nothing fixes the scale of the prior of {view.name}, so it takes the other views' scale"
+            )
+    return [fit if fit and fit.convincing else shared_alignment(settled) for fit in fits]
+
+
+def _coarse_matches(scene: Scene, overlaps: Sequence[Overlap], device: torch.device) -> list[np.ndarray]:
+    """For each view, world points (N, 3) from stereo at a small size."""
+    cameras = [capped(view.camera, 2 * COARSEST_PIXELS) for view in scene.views]
+    level, measures = Cascade(scene.views, overlaps, None, device).run([cameras])
+    return [
+        sheet.camera.unproject((sheet.unit / sheet.planes[0]).cpu().numpy())[
+            confirmed(sheet, measured).cpu().numpy()
+        ]
+        for sheet, measured in zip(level.sheets, measures, strict=True)
+    ]

@@ -1,0 +1,50 @@
+"""The stereo prior: depth, confidence and normals from the photos and cameras alone."""
+
+import numpy as np
+import torch
+
+from vggs.arguments.matching import MatchingParams
+from vggs.priors.matching.alignment import RELIABLE
+from vggs.priors.matching.cascade import Cascade, capped, pyramid
+from vggs.priors.matching.extent import confirmed
+from vggs.priors.matching.level import Measures, Sheet
+from vggs.priors.matching.overlap import find_overlaps
+from vggs.priors.matching.planes import normals
+from vggs.scene.views import Prior, Scene
+from vggs.utils.errors import VggsError
+from vggs.utils.log import log
+
+MIN_MATCHED_SHARE = 0.005
+_TOP_CONFIDENCE = 10.0
+
+
+@torch.no_grad()
+def stereo_priors(scene: Scene, params: MatchingParams, device: torch.device) -> list[Prior]:
+    """One prior for each view, with depth in the scene's own units, and confidence 0 where it is filled in."""
+    overlaps = find_overlaps(scene, params.match_neighbours)
+    cameras = [capped(view.camera, params.stereo_megapixels * 1e6) for view in scene.views]
+    level, measures = Cascade(scene.views, overlaps, None, device).run(pyramid(cameras))
+    priors = [_prior(sheet, measured) for sheet, measured in zip(level.sheets, measures, strict=True)]
+
+    unmatched = [
+        view.name for view, prior in zip(scene.views, priors, strict=True) if not prior.confidence.any()
+    ]
+    if len(unmatched) == len(priors):
+        raise VggsError(
+            "stereo found no surface that two photos share: check the cameras, or take photos that overlap "
+            "more, 10 to 30 degrees apart"
+        )
+    if unmatched:
+        log.warning(
+            f"stereo matched nothing in {', '.join(unmatched)}: no other photo shows the same surface"
+        )
+    return priors
+
+
+def _prior(sheet: Sheet, measures: Measures) -> Prior:
+    matched = confirmed(sheet, measures)
+    matched &= matched.float().mean() >= MIN_MATCHED_SHARE
+    confidence = matched * (RELIABLE + (_TOP_CONFIDENCE - RELIABLE) * measures.trust**2)
+    depth = (sheet.unit / sheet.planes[0]).clamp(max=10 * sheet.overlap.far)
+    normal = normals(sheet.planes, sheet.camera).permute(1, 2, 0)
+    return Prior(depth.cpu().numpy(), confidence.cpu().numpy(), np.ascontiguousarray(normal.cpu().numpy()))
