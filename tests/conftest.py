@@ -13,3 +13,12 @@ def shared():
     if not folder.is_dir():
         pytest.skip("needs the ../shared data folder")
     return folder
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def device(request):
+    import torch
+
+    if request.param == "cuda" and not torch.cuda.is_available():
+        pytest.skip("needs a GPU")
+    return torch.device(request.param)

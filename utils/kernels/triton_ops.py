@@ -1,0 +1,165 @@
+"""The kernel language on a GPU."""
+
+from typing import Any
+
+import triton
+import triton.language as tl
+
+device_function = triton.jit
+_INTERPRETED = tl.constexpr(triton.knobs.runtime.interpret)
+
+
+@triton.jit
+def lanes(count: tl.constexpr) -> Any:
+    return tl.arange(0, count)
+
+
+@triton.jit
+def zeros(count: tl.constexpr) -> Any:
+    return tl.zeros((count,), tl.float32)
+
+
+@triton.jit
+def load(array: Any, index: Any, mask: Any = None) -> Any:
+    value = tl.load(array + index) if mask is None else tl.load(array + index, mask, other=0)
+    if value.dtype.is_int():
+        value = value.to(tl.int32)
+    return value
+
+
+@triton.jit
+def load_quad(array: Any, index: Any) -> Any:
+    first = array + index
+    if _INTERPRETED:
+        a, b, c, d = tl.load(first), tl.load(first + 1), tl.load(first + 2), tl.load(first + 3)
+    else:
+        # Triton has no way to say that all threads read the same 16 bytes at once.
+        kind: tl.constexpr = array.dtype.element_ty
+        a, b, c, d = tl.inline_asm_elementwise(
+            "ld.global.nc.v4.b32 {$0, $1, $2, $3}, [$4];",
+            "=r,=r,=r,=r,l",
+            [first.to(tl.int64)],
+            (kind, kind, kind, kind),
+            is_pure=True,
+            pack=1,
+        )
+    return a, b, c, d
+
+
+@triton.jit
+def store(array: Any, index: Any, value: Any, mask: Any = None) -> None:
+    tl.store(array + index, value, mask)
+
+
+@triton.jit
+def add_sum(array: Any, index: Any, value: Any) -> None:
+    tl.atomic_add(array + index, tl.sum(value), sem="relaxed")
+
+
+@triton.jit
+def _one_per_thread(value: Any) -> Any:
+    return tl.sum(tl.reshape(value, (value.shape[0] // 32, 32)), 0)
+
+
+@triton.jit
+def _from_partner(value: Any, bit: tl.constexpr) -> Any:
+    """The value of the thread whose number differs in `bit`."""
+    if _INTERPRETED:
+        partner = tl.gather(value, tl.arange(0, 32) ^ bit, 0)
+    else:
+        partner = tl.inline_asm_elementwise(
+            "shfl.sync.bfly.b32 $0, $1, $2, 31, -1;",
+            "=r,r,r",
+            [value, tl.full((32,), bit, tl.int32)],
+            tl.float32,
+            is_pure=False,
+            pack=1,
+        )
+    return partner
+
+
+@triton.jit
+def _merge(low: Any, high: Any, bit: tl.constexpr) -> Any:
+    """Half the threads go on with `low` and half with `high`, each adding its partner's share."""
+    is_high = (tl.arange(0, 32) & bit) != 0
+    return tl.where(is_high, high, low) + _from_partner(tl.where(is_high, low, high), bit)
+
+
+@triton.jit
+def _merge_four(a: Any, b: Any, c: Any, d: Any) -> Any:
+    low = _merge(_one_per_thread(a), _one_per_thread(b), 1)
+    high = _merge(_one_per_thread(c), _one_per_thread(d), 1)
+    return _merge(low, high, 2)
+
+
+@triton.jit
+def add_sixteen_sums(array: Any, index: Any, values: Any) -> None:
+    # A butterfly: 16 shuffles, where 16 separate sums take 80.
+    first = _merge_four(values[0], values[1], values[2], values[3])
+    second = _merge_four(values[4], values[5], values[6], values[7])
+    third = _merge_four(values[8], values[9], values[10], values[11])
+    fourth = _merge_four(values[12], values[13], values[14], values[15])
+    halves = _merge(_merge(first, second, 4), _merge(third, fourth, 4), 8)
+    sums = halves + _from_partner(halves, 16)
+    thread = tl.arange(0, 32)
+    tl.atomic_add(array + index + thread, sums, (thread < 16) & (sums != 0), sem="relaxed")
+
+
+@triton.jit
+def sum_lanes(value: Any) -> Any:
+    return tl.sum(value)
+
+
+@triton.jit
+def any_lane(mask: Any) -> Any:
+    return tl.max(mask.to(tl.int32)) > 0
+
+
+@triton.jit
+def where(mask: Any, chosen: Any, otherwise: Any) -> Any:
+    return tl.where(mask, chosen, otherwise)
+
+
+@triton.jit
+def minimum(a: Any, b: Any) -> Any:
+    return tl.minimum(a, b)
+
+
+@triton.jit
+def maximum(a: Any, b: Any) -> Any:
+    return tl.maximum(a, b)
+
+
+@triton.jit
+def absolute(value: Any) -> Any:
+    return tl.abs(value)
+
+
+@triton.jit
+def floor(value: Any) -> Any:
+    return tl.floor(value)
+
+
+@triton.jit
+def sqrt(value: Any) -> Any:
+    return tl.sqrt(value)
+
+
+@triton.jit
+def exp2(value: Any) -> Any:
+    return tl.exp2(value)
+
+
+@triton.jit
+def log2(value: Any) -> Any:
+    return tl.log2(value)
+
+
+@triton.jit
+def to_int(value: Any) -> Any:
+    return tl.cast(value, tl.int32)
+
+
+@triton.jit
+def to_float(value: Any) -> Any:
+    return tl.cast(value, tl.float32)
