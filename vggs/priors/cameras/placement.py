@@ -1,0 +1,17 @@
+"""What matching the photos yields."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from vggs.scene.camera import Camera
+
+
+@dataclass(frozen=True, eq=False)
+class Placement:
+    cameras: dict[str, Camera] = field(default_factory=dict)
+    """By photo name."""
+    radial: dict[str, float] = field(default_factory=dict)
+    """COLMAP's radial coefficient k, for the photos that have distortion."""
+    points: np.ndarray = field(default_factory=lambda: np.zeros((0, 3)))
+    colors: np.ndarray = field(default_factory=lambda: np.zeros((0, 3), np.uint8))

@@ -1,0 +1,43 @@
+"""Finding a network's weights: a local file, the hub's cache, or a download."""
+
+import re
+from pathlib import Path
+
+from vggs.utils.errors import VggsError
+from vggs.utils.log import log
+
+_LICENCES = {"facebook/VGGT-1B": "CC BY-NC 4.0, which forbids commercial use"}
+_HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*(?<!\.safetensors)(?<!\.onnx)(?<!\.pt)")
+
+
+class WeightsUnavailable(VggsError):
+    """The hub did not give the weights. A caller that has another way may take it."""
+
+
+def find_weights(source: str, filename: str, flag: str, timeout: float) -> Path:
+    """`source` is a file, a folder that holds `filename`, or the id of a hub repository that does."""
+    path = Path(source).expanduser()
+    if path.exists() or not _HUB_ID.fullmatch(source):
+        path = path / filename if path.is_dir() else path
+        if not path.is_file():
+            raise VggsError(f"cannot find {path}: give {flag} a file of weights, or a hub id (owner/name)")
+        return path
+
+    import huggingface_hub as hub
+
+    try:
+        if isinstance(cached := hub.try_to_load_from_cache(source, filename), str):
+            return Path(cached)
+        # Unlike the download, this asks once and does not retry, so an absent hub costs little.
+        size = hub.get_hf_file_metadata(hub.hf_hub_url(source, filename), timeout=timeout).size or 0
+        log.warning(
+            f"downloading {source} ({size / 1e9:.2f} GB) to {hub.constants.HF_HUB_CACHE}; licence: "
+            + _LICENCES.get(source, f"see https://huggingface.co/{source}")
+        )
+        return Path(hub.hf_hub_download(source, filename))
+    # The errors of the hub's HTTP client share no base class across its releases.
+    except Exception as error:
+        reason = str(error).strip().partition("\n")[0].partition(". ")[0] or type(error).__name__
+        raise WeightsUnavailable(
+            f"cannot get {filename} of {source} from the model hub ({reason}); {flag} takes a local copy"
+        ) from error
