@@ -2,6 +2,7 @@
 
 import difflib
 import math
+import re
 from collections.abc import Mapping
 from dataclasses import Field, fields
 from pathlib import Path
@@ -54,13 +55,31 @@ def resolve_settings(
     return Settings(preset, **groups)
 
 
+class _ConfigLoader(yaml.SafeLoader):
+    """Refuses a key given twice, and keeps numbers as typed: YAML would read 0100 as 64, and 1:30 as 90."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        keys = [str(key.value) for key, _ in node.value]
+        for index, (key, _) in enumerate(node.value):
+            if keys[index] in keys[:index]:
+                raise ValueError(f"line {key.start_mark.line + 1} sets {key.value} a second time; keep one")
+        return super().construct_mapping(node, deep)
+
+
+for _tag in ("int", "float"):
+    _ConfigLoader.add_constructor(f"tag:yaml.org,2002:{_tag}", yaml.SafeLoader.construct_yaml_str)
+
+
 def read_config(path: Path) -> dict[str, Any]:
     with reading(path, yaml.YAMLError):
-        content = yaml.safe_load(path.read_bytes()) or {}
+        content = yaml.load(path.read_bytes(), _ConfigLoader) or {}
     if not isinstance(content, dict):
         raise VggsError(f"{path} must hold lines of the form 'setting: value'")
     # A run's own config.yaml is a valid config file.
     content.pop("format_version", None)
+    for key, value in content.items():
+        if key in FIELDS and FIELDS[key].type is int and re.fullmatch(r"\d{1,3}\.000", str(value)):
+            raise VggsError(f"{path}: {key}: {value} may mean thousands; write it without the point")
     return _checked(content, f"{path}: ")
 
 
