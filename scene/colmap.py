@@ -14,6 +14,7 @@ from vggs.scene.names import PictureFolder
 from vggs.scene.point_cloud import read_points, write_points
 from vggs.scene.views import View
 from vggs.utils.files import atomic_path, reading
+from vggs.utils.log import log
 
 if TYPE_CHECKING:
     import pycolmap
@@ -27,6 +28,10 @@ def model_files(folder: Path) -> list[Path]:
 def read_colmap(folder: Path, images: Path) -> Capture:
     import pycolmap
 
+    if folder.name == "0" and (folder.parent / "1").is_dir():
+        log.warning(
+            f"{folder.parent} holds several models; only 0 is read, so give that name to the best one"
+        )
     photos = PictureFolder(images)
     shots, missing = [], []
     with reading(folder, RuntimeError, IndexError), tempfile.TemporaryDirectory() as scratch:

@@ -65,7 +65,7 @@ def decode_photo(job: Job) -> Photo:
         mask = turned(mask, orientation)
         if not mask.any():
             log.warning(f"the mask of {job.name} is empty, so this view adds nothing to the mesh")
-    prior = job.prior_files and load_prior(job.prior_files)
+    prior = load_prior(job.prior_files) if job.prior_files else None
     if prior and job.header.orientation >= 5 and _was_made_upright(prior.depth, job) != job.turn:
         turn = turned if job.turn else unturned
         prior = Prior(

@@ -69,8 +69,10 @@ def _source_pixels(camera: Camera, lens: "pycolmap.Camera", width: int, height: 
     """(H, W, 2) array indices (x, y) of `camera`'s pixels in a width x height picture through `lens`."""
     step = max(1, camera.width // _GRID_WIDTH)
     columns, rows = camera.width // step + 3, camera.height // step + 3
-    focal_and_center = np.array([camera.fx, camera.fy, camera.cx + step, camera.cy + step]) / step
-    grid = Camera(columns, rows, *focal_and_center, world_to_camera=np.eye(4))
+    padded = replace(
+        camera, width=columns * step, height=rows * step, cx=camera.cx + step, cy=camera.cy + step
+    )
+    grid = padded.resized(columns, rows)
     pixels = lens.img_from_cam(grid.rays().reshape(-1, 3)).reshape(rows, columns, 2)
     indices = np.nan_to_num(pixels * (width / lens.width, height / lens.height) - 0.5).astype(np.float32)
     full = cv2.resize(indices, (columns * step, rows * step), interpolation=cv2.INTER_LINEAR)

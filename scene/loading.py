@@ -17,7 +17,7 @@ from vggs.scene.idr import read_idr
 from vggs.scene.layout import Layout, find_layout
 from vggs.scene.masks import find_masks
 from vggs.scene.names import DEPTH_FOLDER, NORMAL_FOLDER, PICTURE_SUFFIXES, list_files, some_of, view_names
-from vggs.scene.overlap import camera_spread, lone_views
+from vggs.scene.overlap import camera_spread, lone_views, thinned, visible
 from vggs.scene.prior_checks import RELIABLE_CONFIDENCE, check_prior
 from vggs.scene.prior_files import find_priors
 from vggs.scene.split import split_names
@@ -58,9 +58,10 @@ def load_scene(
     if layout.kind == "photos":
         return in_threads(decode_photo, jobs)
     bounds_file = layout.find("transforms.json")
-    bounds = bounds_file and read_bounds(bounds_file)
+    bounds = read_bounds(bounds_file) if bounds_file else None
     views = in_threads(lambda job: check_prior(decode_view(job), capture.points, tau), jobs)
     scene = Scene(views[: len(train)], capture.points, capture.colors, views[len(train) :], bounds)
+    scene = _without_unseen_cloud(scene, layout)
     _check_overlap(scene, layout)
     return scene
 
@@ -182,6 +183,16 @@ def _check_pixels(jobs: list[Job], layout: Layout, params: SceneParams) -> None:
         )
     if reduced := sum(job.size != job.header.size for job in jobs):
         log.info(f"Reducing {reduced} photos to {params.max_photo_size} pixels on the longer side")
+
+
+def _without_unseen_cloud(scene: Scene, layout: Layout) -> Scene:
+    sample = thinned(scene.points)
+    if not len(sample) or any(len(visible(view.camera, sample)[1]) for view in scene.views):
+        return scene
+    log.warning(
+        f"no camera in {layout.cameras} sees the starting points, so they are not used; check its axes"
+    )
+    return replace(scene, points=scene.points[:0], colors=scene.colors[:0])
 
 
 def _check_overlap(scene: Scene, layout: Layout) -> None:

@@ -20,7 +20,7 @@ def read_points(path: Path) -> tuple[np.ndarray, np.ndarray]:
     with reading(path, PlyParseError, MemoryError):
         vertices = _read_vertices(path)
         points = np.stack([vertices[axis] for axis in _AXES], 1).astype(np.float64)
-        if not set(_CHANNELS) <= set(vertices.dtype.names):
+        if not set(_CHANNELS) <= set(vertices.dtype.names or ()):
             return points, np.full(points.shape, 128, np.uint8)
         colors = np.stack([vertices[channel] for channel in _CHANNELS], 1)
     if colors.dtype.kind == "f":

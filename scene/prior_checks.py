@@ -43,7 +43,7 @@ def load_prior(files: PriorFiles) -> Prior | None:
     if confidence.shape != depth.shape:
         confidence = _sampled(confidence, depth.shape[::-1])
     confidence[~known] = 0
-    return Prior(depth, confidence, files.normal and _unit_normals(files.normal))
+    return Prior(depth, confidence, _unit_normals(files.normal) if files.normal else None)
 
 
 def _as_float(values: np.ndarray) -> np.ndarray:

@@ -100,6 +100,12 @@ def test_views_that_share_nothing(tmp_path, caplog):
     assert "all at one spot" in refusal(tmp_path)
 
 
+def test_points_in_another_frame_are_not_used(tmp_path, caplog):
+    write_text_model(tmp_path, replace(SCENE, points=SCENE.points + np.array([0, 0, 50])))
+    assert not len(load(tmp_path).points)
+    assert "sees the starting points" in caplog.text
+
+
 def test_limits_are_checked_before_decoding(tmp_path):
     for name in write_photos(tmp_path, SCENE):
         (tmp_path / name).write_bytes((tmp_path / name).read_bytes()[:-200])
