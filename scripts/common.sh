@@ -20,5 +20,6 @@ sweep() {
     if [[ ${#scenes[@]} -eq 0 ]]; then
         for name in $defaults; do scenes+=("$prefix$name$suffix"); done
     fi
+    export PYTHONPATH=$root${PYTHONPATH:+:$PYTHONPATH}
     exec "${PYTHON:-python3}" -m vggs sweep "${scenes[@]}" "${protocol[@]}" "$@"
 }

@@ -42,9 +42,9 @@ def test_nearest_is_exact_with_duplicates_and_outliers(count, limit):
 
 def test_thinning_is_greedy_in_the_given_order():
     rng = np.random.default_rng(0)
-    tree, order = PointTree(rng.random((3000, 3)) * (4, 4, 0.3)), rng.permutation(3000)
-    kept = tree.thinned(0.2, order)
-    assert sorted(map(tuple, kept)) == sorted(map(tuple, plain_thinning(tree.points[order], 0.2)))
+    tree, ranks = PointTree(rng.random((3000, 3)) * (4, 4, 0.3)), rng.permutation(3000)
+    kept = tree.thinned(0.2, ranks)
+    assert sorted(map(tuple, kept)) == sorted(map(tuple, plain_thinning(tree.points[ranks.argsort()], 0.2)))
 
 
 @pytest.mark.parametrize("seed", range(6))

@@ -234,5 +234,5 @@ def _model_to_log(shots: list[Shot], log_centers: dict[Path, np.ndarray], files:
 
 
 def _moved(camera: Camera, similarity: np.ndarray) -> Camera:
-    pose = rigid_pose(camera.rotation @ similarity[:3, :3].T, transform(camera.center, similarity))
+    pose = rigid_pose(camera.rotation @ similarity[:3, :3].T, transform(camera.center[None], similarity)[0])
     return replace(camera, world_to_camera=pose)

@@ -34,9 +34,9 @@ class PointTree:
             _find_nearest(self.points, self._boxes, self._depth, queries, float(limit), distances, rows)
         return distances, rows
 
-    def thinned(self, radius: float, order: np.ndarray) -> np.ndarray:
-        """Visit the rows in `order` (N,), and keep each point that has no kept point within `radius`."""
-        return self.points[_thin(self.points, self._boxes, self._depth, float(radius), order)]
+    def thinned(self, radius: float, ranks: np.ndarray) -> np.ndarray:
+        """In order of `ranks` (N,), keep each point that has no kept point within `radius`."""
+        return self.points[_thin(self.points, self._boxes, self._depth, float(radius), ranks)]
 
 
 @numba.njit(inline="always")
@@ -135,23 +135,35 @@ def _find_nearest(
 
 
 @numba.njit(cache=True)
-def _thin(points: np.ndarray, boxes: np.ndarray, depth: int, radius: float, order: np.ndarray) -> np.ndarray:
-    kept, stack = np.ones(len(points), np.bool_), np.empty(_STACK_SIZE, np.int64)
-    for center in order:
-        if not kept[center]:
-            continue
-        x, y, z = points[center, 0], points[center, 1], points[center, 2]
-        stack[0], height = 1, 1
-        while height:
-            height -= 1
-            node = stack[height]
-            if node < 1 << depth:
-                for child in range(2 * node, 2 * node + 2):
-                    stack[height] = child
-                    height += _to_box2(boxes, child, x, y, z) <= radius * radius
-            else:
+def _thin(points: np.ndarray, boxes: np.ndarray, depth: int, radius: float, ranks: np.ndarray) -> np.ndarray:
+    """A point is kept once it outranks all its undecided neighbours, which are then dropped.
+
+    That keeps the same points as a pass in order of rank, whose jumps through memory would miss the cache.
+    """
+    kept, undecided = np.zeros(len(points), np.bool_), np.ones(len(points), np.bool_)
+    stack, neighbours = np.empty(_STACK_SIZE, np.int64), np.empty(len(points), np.int64)
+    for origin in range(len(points)):
+        center = origin
+        while undecided[origin]:
+            x, y, z = points[center, 0], points[center, 1], points[center, 2]
+            stack[0], height, count, first = 1, 1, 0, center
+            while height:
+                height -= 1
+                node = stack[height]
+                if node < 1 << depth:
+                    for child in range(2 * node, 2 * node + 2):
+                        stack[height] = child
+                        height += _to_box2(boxes, child, x, y, z) <= radius * radius
+                    continue
                 start, end = _rows_of(node, depth, len(points))
                 for row in range(start, end):
-                    kept[row] &= _to_point2(points, row, x, y, z) > radius * radius
-        kept[center] = True
+                    if undecided[row] & (_to_point2(points, row, x, y, z) <= radius * radius):
+                        neighbours[count] = row
+                        count += 1
+                        first = row if ranks[row] < ranks[first] else first
+            if first == center:
+                kept[center], first = True, origin
+                for index in range(count):
+                    undecided[neighbours[index]] = False
+            center = first
     return kept

@@ -1,5 +1,6 @@
 """Aligning and downsampling point clouds, with the conventions of Open3D that the protocols rest on."""
 
+import numba
 import numpy as np
 
 from vggs.evaluation.point_tree import PointTree
@@ -8,11 +9,36 @@ _RANSAC_ROUNDS = 1000
 _RANSAC_SAMPLE = 4
 
 
+# BLAS is slow on three columns, and its idle threads spin against those of the searches.
+@numba.njit(cache=True)
 def transform(points: np.ndarray, similarity: np.ndarray) -> np.ndarray:
     """Points (N, 3) moved by a (4, 4) matrix."""
-    moved = points @ similarity[:3, :3].T
-    moved += similarity[:3, 3]
+    moved = np.empty((len(points), 3))
+    for row in range(len(points)):
+        x, y, z = points[row, 0], points[row, 1], points[row, 2]
+        for k in range(3):
+            moved[row, k] = (
+                similarity[k, 0] * x + similarity[k, 1] * y + similarity[k, 2] * z + similarity[k, 3]
+            )
     return moved
+
+
+@numba.njit(cache=True)
+def _moments(source: np.ndarray, target: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
+    """Both means (2, 3), and the sums about them of target x source (3, 3) and of source squared."""
+    means, covariance, variance = np.zeros((2, 3)), np.zeros((3, 3)), 0.0
+    for row in range(len(source)):
+        for k in range(3):
+            means[0, k] += source[row, k]
+            means[1, k] += target[row, k]
+    means /= len(source)
+    for row in range(len(source)):
+        for k in range(3):
+            offset = source[row, k] - means[0, k]
+            variance += offset * offset
+            for j in range(3):
+                covariance[j, k] += (target[row, j] - means[1, j]) * offset
+    return means, covariance, variance
 
 
 def fit_similarity(source: np.ndarray, target: np.ndarray) -> np.ndarray | None:
@@ -22,15 +48,13 @@ def fit_similarity(source: np.ndarray, target: np.ndarray) -> np.ndarray | None:
     """
     if len(source) < 3:
         return None
-    weights = np.full(len(source), 1 / len(source))
-    source_mean, target_mean = weights @ source, weights @ target
-    centered = source - source_mean
-    left, spread, right = np.linalg.svd((target - target_mean).T @ centered)
+    (source_mean, target_mean), covariance, variance = _moments(source, target)
+    left, spread, right = np.linalg.svd(covariance)
     if spread[1] <= 1e-12 * spread[0]:
         return None
     signs = np.array([1, 1, np.sign(np.linalg.det(left @ right))])
     similarity = np.eye(4)
-    similarity[:3, :3] = (left * signs) @ right * (spread @ signs) / np.vdot(centered, centered)
+    similarity[:3, :3] = (left * signs) @ right * (spread @ signs) / variance
     similarity[:3, 3] = target_mean - similarity[:3, :3] @ source_mean
     return similarity
 

@@ -5,6 +5,7 @@ import queue
 import subprocess
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
 
 from vggs.sweep.plan import Outcome, Run
 from vggs.sweep.processes import Children, available_cores
@@ -65,7 +66,7 @@ def run_locally(
             report(run, outcome)
         return outcome
 
-    log.info(f"{len(runs)} runs, {len(workers)} at a time")
+    log.info(f"{len(runs)} runs, {len(workers)} at a time; each has a log such as {runs[0].log}")
     try:
         return [trained.result().result() for trained in [training.submit(train, run) for run in runs]]
     except BaseException:
@@ -84,12 +85,14 @@ def _add_score(run: Run, outcome: Outcome, scorer: Scorer | None, children: Chil
         drop_stale_score(run)
         return outcome
     try:
-        return Outcome({**score(run, scorer, children), **outcome.figures})
+        return replace(outcome, figures={**score(run, scorer, children), **outcome.figures})
     except VggsError as error:
-        return Outcome({}, str(error))
+        return Outcome({}, str(error), outcome.warnings)
 
 
 def report(run: Run, outcome: Outcome) -> None:
+    for warning in outcome.warnings:
+        log.warning(f"{run}: {warning}")
     if outcome.error:
         log.warning(f"{run} failed: {outcome.error}")
     else:

@@ -54,6 +54,7 @@ class Outcome:
 
     figures: dict[str, float]
     error: str = ""
+    warnings: Sequence[str] = ()
 
 
 def read_variants(path: Path) -> Variants:

@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+import sys
 import threading
 import time
 from collections.abc import Sequence
@@ -11,6 +12,8 @@ from typing import Any
 
 from vggs.utils.errors import VggsError
 
+PYTHON_MODULE = [sys.executable, "-P", "-m"]
+"""A command that starts so imports just what this process does, whatever lies in the working folder."""
 _GRACE_SECONDS = 10
 
 
@@ -22,12 +25,15 @@ class Children:
         self._lock = threading.Lock()
         self.stopped = False
 
-    def start(self, command: Sequence[str], **options: Any) -> subprocess.Popen[bytes]:
+    def start(self, command: Sequence[str], gpu: str | None = None, **pipes: Any) -> subprocess.Popen[bytes]:
+        environment = os.environ | ({} if gpu is None else {"CUDA_VISIBLE_DEVICES": gpu})
+        if list(command[: len(PYTHON_MODULE)]) == PYTHON_MODULE:
+            environment["PYTHONPATH"] = os.pathsep.join(sys.path)
         with self._lock:
             if self.stopped:
                 raise VggsError("interrupted")
             try:
-                process = subprocess.Popen(command, start_new_session=True, **options)
+                process = subprocess.Popen(command, env=environment, start_new_session=True, **pipes)
             except OSError as error:
                 raise VggsError(f"cannot run {command[0]}: {error.strerror}") from error
             self._processes = [*(other for other in self._processes if other.poll() is None), process]

@@ -6,18 +6,17 @@ import math
 import re
 import shutil
 import subprocess
-import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
 from vggs.evaluation.layouts import DtuFiles, TntFiles
 from vggs.sweep.plan import Run
-from vggs.sweep.processes import Children, describe_exit
+from vggs.sweep.processes import PYTHON_MODULE, Children, describe_exit
 from vggs.utils.errors import VggsError
 from vggs.utils.files import read_json, reading, write_json
 
-_VGGS = [sys.executable, "-m", "vggs"]
+_VGGS = [*PYTHON_MODULE, "vggs"]
 _PROTOCOL_SOURCES = sorted((Path(__file__).parents[1] / "evaluation").glob("*.py"))
 
 

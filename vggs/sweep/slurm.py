@@ -2,7 +2,9 @@
 
 import shutil
 import subprocess
+import time
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +15,9 @@ from vggs.utils.errors import VggsError
 from vggs.utils.log import log
 
 _DEFAULTS = {"job_name": "vggs", "time": 240}
+_POLL_SECONDS = 10.0
+_ABSENCES = 7
+"""A shared file system may take a minute to show the result of a job that has left the queue."""
 
 
 def run_on_slurm(
@@ -21,11 +26,11 @@ def run_on_slurm(
     """Each run's outcome, in order. `parameters` are those of submitit's SlurmExecutor."""
     try:
         import submitit
-        from submitit.core.utils import FailedJobError, UncompletedJobError
+        from submitit.core.utils import FailedJobError
     except ImportError:
         raise VggsError("--slurm needs submitit: pip install submitit") from None
-    if not (shutil.which("sbatch") and shutil.which("srun")):
-        raise VggsError("--slurm needs Slurm's sbatch and srun on the PATH")
+    if not all(map(shutil.which, ("sbatch", "srun", "squeue", "scancel"))):
+        raise VggsError("--slurm needs Slurm's sbatch, srun, squeue and scancel on the PATH")
 
     chosen: dict[str, Any] = dict(_DEFAULTS)
     if "gres" not in parameters and any(run.settings.runtime.device != "cpu" for run in runs):
@@ -46,12 +51,7 @@ def run_on_slurm(
     try:
         log.info(f"submitted {len(runs)} runs as Slurm jobs {', '.join(job.job_id for job in jobs)}")
         for job, share in zip(jobs, shares, strict=True):
-            try:
-                results = job.result()
-            except UncompletedJobError:
-                failure = f"Slurm job {job.job_id} did not finish ({job.state}); see {job.paths.stderr}"
-                results = [Outcome({}, failure)] * len(share)
-            for run, outcome in zip(share, results, strict=True):
+            for run, outcome in zip(share, _await_outcomes(job, len(share)), strict=True):
                 outcomes[run] = outcome
                 report(run, outcome)
     except BaseException:
@@ -59,3 +59,19 @@ def run_on_slurm(
             job.cancel(check=False)
         raise
     return [outcomes[run] for run in runs]
+
+
+def _await_outcomes(job: Any, count: int) -> list[Outcome]:
+    """submitit learns of a killed job only through Slurm's accounting, and without that waits for ever."""
+    from submitit.core.utils import UncompletedJobError
+
+    absences = 0
+    while not job.paths.result_pickle.exists() and absences < _ABSENCES:
+        time.sleep(_POLL_SECONDS)
+        listed = subprocess.run(["squeue", "-h", "-j", job.job_id], capture_output=True, text=True)
+        is_gone = "Invalid job id" in listed.stderr if listed.returncode else not listed.stdout.strip()
+        absences = absences + 1 if is_gone else 0
+    if job.paths.result_pickle.exists():
+        with suppress(UncompletedJobError):
+            return job.result()
+    return [Outcome({}, f"Slurm job {job.job_id} ended without a result; see {job.paths.stderr}")] * count

@@ -13,16 +13,17 @@ import subprocess
 import sys
 import threading
 from contextlib import suppress
+from dataclasses import asdict
 from pathlib import Path
 
 from vggs.arguments.resolve import resolve_settings
 from vggs.sweep.plan import Outcome, Run
-from vggs.sweep.processes import Children, describe_exit
+from vggs.sweep.processes import PYTHON_MODULE, Children, describe_exit
 from vggs.utils.errors import VggsError
 from vggs.utils.files import write_text
 from vggs.utils.log import log
 
-COMMAND = [sys.executable, "-m", "vggs.sweep.worker"]
+COMMAND = [*PYTHON_MODULE, "vggs.sweep.worker"]
 _KEPT_METRICS = ("train_seconds", "peak_gpu_mb", "gaussians")
 
 
@@ -31,7 +32,7 @@ class Worker:
 
     def __init__(self, children: Children, gpu: str | None) -> None:
         self._children = children
-        self._environment = os.environ | ({} if gpu is None else {"CUDA_VISIBLE_DEVICES": gpu})
+        self._gpu = gpu
         self._process: subprocess.Popen[bytes] | None = None
 
     def reconstruct(self, run: Run) -> Outcome:
@@ -39,8 +40,9 @@ class Worker:
             write_text(run.log, "")
         if self._process is None or self._process.poll() is not None:
             self.close()
-            pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-            self._process = self._children.start(COMMAND, env=self._environment, **pipes)
+            self._process = self._children.start(
+                COMMAND, self._gpu, stdin=subprocess.PIPE, stdout=subprocess.PIPE
+            )
         process = self._process
         assert process.stdin and process.stdout
         request = {"settings": {"preset": run.settings.preset, **run.settings.flat()}, "log": str(run.log)}
@@ -68,7 +70,7 @@ def _forward_requests(requests: queue.SimpleQueue[bytes], busy: threading.Event)
         os.kill(os.getpid(), signal.SIGTERM)
 
 
-def _answer(request: bytes) -> dict[str, object]:
+def _answer(request: bytes) -> Outcome:
     content = json.loads(request)
     with Path(content["log"]).open("ab") as file:
         os.dup2(file.fileno(), 1)
@@ -81,8 +83,9 @@ def _answer(request: bytes) -> dict[str, object]:
         metrics = reconstruct(settings).metrics
     except VggsError as error:
         log.error(error)
-        return {"figures": {}, "error": str(error)}
-    return {"figures": {name: metrics[name] for name in _KEPT_METRICS if metrics.get(name) is not None}}
+        return Outcome({}, str(error))
+    figures = {name: metrics[name] for name in _KEPT_METRICS if metrics.get(name) is not None}
+    return Outcome(figures, warnings=metrics["warnings"])
 
 
 def serve() -> None:
@@ -98,7 +101,7 @@ def serve() -> None:
             sys.stdout.flush()
             gc.collect()
             busy.clear()
-            print(json.dumps(reply), file=replies, flush=True)
+            print(json.dumps(asdict(reply)), file=replies, flush=True)
 
 
 if __name__ == "__main__":
