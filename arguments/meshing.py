@@ -8,6 +8,8 @@ from typing import Literal
 class MeshParams:
     voxel_size: float | None = None
     """The side of a voxel. Unset: from the size of a pixel on the subject."""
+    bounds_voxels: int | None = None
+    """In a scene with bounds, an unset voxel_size is their longest side over this."""
     max_depth: float | None = None
     """Ignore depth beyond this. Unset: from the data."""
     num_cluster: int | None = None
@@ -19,7 +21,7 @@ class MeshParams:
     truncation_voxels: float = 4.0
     """How far from its surface a depth map has a say, in voxels."""
     floater_vertices: int = 100
-    """A piece with fewer vertices is a floater, unless several views agree on it."""
+    """A piece with fewer vertices of confidence 1 is a floater; n views that agree count n squared."""
     plane_fusion: bool = True
     """Fuse each pixel's tangent plane, weighted by angle, and keep the surface that the views vote for."""
     mesh_formats: tuple[Literal["obj", "glb"], ...] = ()

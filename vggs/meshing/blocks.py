@@ -11,7 +11,7 @@ BLOCK_VOXELS = BLOCK**3
 
 _BITS = 21
 _MIDDLE = 1 << (_BITS - 1)
-_CHUNK_ELEMENTS = {"cpu": 1 << 18, "cuda": 1 << 22}
+_CHUNK_ELEMENTS = {"cpu": 1 << 18, "cuda": 1 << 21}
 
 
 def pack(cells: Tensor) -> Tensor:
@@ -45,6 +45,12 @@ def occupied(points: Tensor, size: float) -> Tensor:
 def around(points: Tensor, size: float) -> Tensor:
     """Sorted keys of the cells of side `size` that come within half a side of any of the points (3, N)."""
     return (occupied(points - size / 2, size) + key_offsets(2, points.device)[:, None]).unique()
+
+
+def grown(keys: Tensor) -> Tensor:
+    """Sorted keys of the cells and of all that touch them."""
+    offsets = key_offsets(3, keys.device)
+    return (keys + (offsets - offsets[len(offsets) // 2])[:, None]).unique()
 
 
 def find(keys: Tensor, wanted: Tensor) -> Tensor:

@@ -36,7 +36,7 @@ def draw_mesh(mesh: Mesh, camera: Camera, device: torch.device | str = "cpu") ->
     centred = (
         torch.from_numpy(mesh.vertices).to(device) - torch.tensor(camera.center, device=device)
     ).float()
-    local = transform(np.pad(camera.rotation, ((0, 0), (0, 1))).tolist(), centred.T.contiguous())
+    local = transform(np.pad(camera.rotation, ((0, 0), (0, 1))), centred.T.contiguous())
     inverse = torch.where(local[2] > 0, 1 / local[2], torch.nan)
     screen = torch.stack(
         [

@@ -4,17 +4,18 @@ from dataclasses import replace
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from vggs.arguments.meshing import MeshParams
 from vggs.meshing.depth_map import DepthMap, pixel_rays, transform
 from vggs.meshing.marching import marching_cubes
 from vggs.meshing.mesh import Mesh
-from vggs.meshing.observation import Observation
+from vggs.meshing.observation import RayObservation
 from vggs.meshing.pieces import real_vertices
-from vggs.meshing.sizing import choose_grid
+from vggs.meshing.plane_observation import PlaneObservation
+from vggs.meshing.sizing import check_params, choose_grid, fitting_stride
+from vggs.meshing.trimming import VotedMesh, trim
 from vggs.meshing.volume import fuse
-from vggs.meshing.votes import Votes, count_votes
+from vggs.meshing.votes import count_votes, vertex_normals
 from vggs.scene.camera import Frame
 from vggs.utils.errors import VggsError
 from vggs.utils.log import log
@@ -34,26 +35,25 @@ def extract_mesh(
         params: its lengths are in the user's units.
         bounds: (2, 3) low and high corners to crop to, in the normalised frame.
     """
-    for name in ("voxel_size", "max_depth", "truncation_voxels"):
-        if getattr(params, name) == 0:
-            raise VggsError(f"{name} must be more than 0")
-    voxel, max_depth = (length and length * frame.scale for length in (params.voxel_size, params.max_depth))
-    maps = _within([_masked(view, bounds) for view in depth_maps], max_depth)
-    voxel, max_depth = choose_grid(maps, voxel, max_depth, frame.scale)
+    check_params(params)
+    stride = fitting_stride(depth_maps)
+    maps = [_masked(view.strided(stride), bounds) for view in depth_maps]
+    maps = _within(maps, params.max_depth and params.max_depth * frame.scale)
+    voxel, max_depth = choose_grid(maps, params, frame.scale, bounds)
     log.info(f"fusing at voxel size {voxel / frame.scale:.4g}, up to depth {max_depth / frame.scale:.4g}")
-    views = [Observation(view, voxel, params.truncation_voxels * voxel) for view in _within(maps, max_depth)]
-    if params.use_depth_filter:
-        for view in views:
-            view.drop_edge_on(params.depth_filter_angle)
+    kind = PlaneObservation if params.plane_fusion else RayObservation
+    views = [kind(view, voxel, params) for view in _within(maps, max_depth)]
 
-    vertices, faces = marching_cubes(*fuse(views, voxel))
-    vertices *= voxel
-    votes = count_votes(views, vertices)
-    if not len(faces):
-        raise VggsError(_EMPTY + "the depth maps hold no surface at this voxel size; try a smaller one")
-    everything = torch.ones_like(votes.support, dtype=torch.bool)
-    raw = _to_host(vertices, faces, votes, everything, frame)
-    return raw, _to_host(vertices, faces, votes, real_vertices(faces, votes, params), frame)
+    vertices, faces = marching_cubes(*fuse(views, voxel, params.truncation_voxels))
+    vertices.add_(0.5).mul_(voxel)
+    normals = vertex_normals(vertices, faces)
+    raw = VotedMesh(vertices, faces, count_votes(views, vertices, normals))
+    if params.plane_fusion:
+        raw = trim(raw, normals, views)
+    if not len(raw.faces):
+        raise VggsError(_EMPTY + "the depth maps give no surface; try a smaller --voxel_size")
+    clean = raw.with_faces(real_vertices(raw.faces, raw.votes, params).take(raw.faces[:, 0]))
+    return _to_host(raw, frame), _to_host(clean, frame)
 
 
 def _masked(view: DepthMap, bounds: np.ndarray | None) -> DepthMap:
@@ -66,7 +66,7 @@ def _masked(view: DepthMap, bounds: np.ndarray | None) -> DepthMap:
     if bounds is not None:
         ray_x, ray_y = pixel_rays(view.camera, depth.device)
         local = torch.stack([ray_x * depth, ray_y * depth, depth]).flatten(1)
-        points = transform(np.linalg.inv(view.camera.world_to_camera)[:3].tolist(), local)
+        points = transform(np.linalg.inv(view.camera.world_to_camera), local)
         low, high = points.new_tensor(bounds)[..., None]
         depth *= ((points >= low) & (points <= high)).all(0).view_as(depth)
     return replace(view, depth=depth)
@@ -82,11 +82,8 @@ def _within(maps: list[DepthMap], max_depth: float | None) -> list[DepthMap]:
     return maps
 
 
-def _to_host(vertices: Tensor, faces: Tensor, votes: Votes, keep: Tensor, frame: Frame) -> Mesh:
-    """The mesh on the kept vertices (V,), in the user's frame."""
-    kept = keep.nonzero()[:, 0]
-    faces = faces.index_select(0, keep.take(faces[:, 0]).nonzero()[:, 0])
-    faces = (keep.cumsum(0, dtype=torch.int32) - 1).take(faces)
-    colors = (votes.colors.T.index_select(0, kept) * 255).round_().clamp_(0, 255).byte()
-    points = frame.to_user(vertices.T.index_select(0, kept).cpu().numpy())
-    return Mesh(points, faces.cpu().numpy(), colors.cpu().numpy(), votes.confidence.take(kept).cpu().numpy())
+def _to_host(mesh: VotedMesh, frame: Frame) -> Mesh:
+    levels = (mesh.votes.colors * 255).round_().clamp_(0, 255).byte()
+    parts = mesh.vertices.T, mesh.faces.int(), levels.T, mesh.votes.confidence
+    vertices, faces, colors, confidence = (part.contiguous().cpu().numpy() for part in parts)
+    return Mesh(frame.to_user(vertices), faces, colors, confidence)

@@ -1,4 +1,4 @@
-"""Marching cubes over a sparse block volume, on its device. Each vertex exists once, so there are no seams."""
+"""Marching cubes over a sparse block volume, on its device. Each vertex exists once: no seams."""
 
 from functools import cache
 from itertools import product

@@ -1,52 +1,94 @@
 """One view as fusion sees it: its surface points, and what it says about any point in space."""
 
 import math
+from abc import ABC, abstractmethod
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from vggs.arguments.meshing import MeshParams
 from vggs.meshing.blocks import BLOCK
-from vggs.meshing.depth_map import DepthMap, pixel_rays, slopes, transform
+from vggs.meshing.depth_map import DepthMap, pixel_rays, slopes, smoothed, transform
+
+_MOST_SMOOTHING_PASSES = 8
 
 
-class Observation:
-    """The published fusion: the nearest pixel's depth, distance along the ray, every pixel alike.
+class Opinion(NamedTuple):
+    """What a view says about vertices; each field is (V,)."""
 
-    Its maps are cropped to the pixels in use plus an empty rim, which every lookup outside lands on.
-    """
+    distance: Tensor
+    """From the view's surface."""
+    support: Tensor
+    """The pixel's weight where that surface is within the truncation, else 0."""
+    opposition: Tensor
+    """The pixel's weight where the view contradicts the vertex, else 0."""
 
-    def __init__(self, view: DepthMap, voxel: float, truncation: float) -> None:
+
+class Observation(ABC):
+    """Its maps are cropped to the pixels in use plus an empty rim, which every lookup outside lands on."""
+
+    def __init__(self, view: DepthMap, voxel: float, params: MeshParams, blur_voxels: float = 0.0) -> None:
         """`view.depth` is 0 at every pixel that is left out, and positive somewhere."""
-        self.voxel, self.truncation = voxel, truncation
-        self.source = view
+        self.voxel, self.truncation = voxel, params.truncation_voxels * voxel
         used = view.depth > 0
         top, bottom = used.any(1).nonzero()[[0, -1], 0].tolist()
         left, right = used.any(0).nonzero()[[0, -1], 0].tolist()
         self._window = slice(top, bottom + 1), slice(left, right + 1)
-        self.depth = self.cropped(view.depth)
-        height, width = self.depth.shape
+        self._color = view.color[:, self._window[0], self._window[1]]
+        inverse = self.cropped(view.depth).reciprocal_().nan_to_num_(posinf=0)
+        height, width = inverse.shape
         camera = view.camera
         self.camera = replace(
             camera, width=width, height=height, cx=camera.cx - left + 1, cy=camera.cy - top + 1
         )
-        self.inverse_depth = self.depth.reciprocal().nan_to_num_(posinf=0)
-        self.slope_x, ramp_x = slopes(self.inverse_depth, camera.fx, 1)
-        self.slope_y, ramp_y = slopes(self.inverse_depth, camera.fy, 0)
-        self.ramp = ramp_x | ramp_y
+        self.voxel_px = voxel * camera.fx * float(inverse.sum() / used.count_nonzero())
+        # Each pass adds half a squared pixel of variance.
+        for _ in range(min(round(2 * (blur_voxels * self.voxel_px) ** 2), _MOST_SMOOTHING_PASSES)):
+            inverse = smoothed(smoothed(inverse, camera.fx, 1), camera.fy, 0)
+        self.inverse_depth = inverse
+        self._slope_x, edge_x, ramp_x = slopes(inverse, camera.fx, 1)
+        self._slope_y, edge_y, ramp_y = slopes(inverse, camera.fy, 0)
+        self.edges = edge_x | edge_y
+        self.solid = (inverse > 0) & ~(ramp_x | ramp_y)
+        if params.use_depth_filter:
+            self.solid &= self.facing(self.planes()) > math.cos(math.radians(params.depth_filter_angle))
+
+    @abstractmethod
+    def distance(self, local: Tensor) -> tuple[Tensor, Tensor]:
+        """Signed distance to the surface, positive in front, and its weight, at camera points (3, ...)."""
+
+    @abstractmethod
+    def opinion(self, local: Tensor, pixel: Tensor, normals: Tensor) -> Opinion:
+        """On vertices (3, V) in the camera's frame, which lie on `pixel` and have world normals (3, V)."""
 
     def cropped(self, image: Tensor) -> Tensor:
-        return pad(image[..., self._window[0], self._window[1]], (1, 1, 1, 1))
+        return pad(image[self._window], (1, 1, 1, 1))
+
+    def planes(self) -> Tensor:
+        """(4, H, W) each pixel's tangent plane: its unit normal, facing the camera, and its distance."""
+        ray_x, ray_y = pixel_rays(self.camera, self.inverse_depth.device)
+        x, y = self._slope_x * -self.camera.fx, self._slope_y * -self.camera.fy
+        z = self.inverse_depth.addcmul(x, ray_x).addcmul_(y, ray_y).neg_()
+        offset = (x * x).addcmul_(y, y).addcmul_(z, z).rsqrt_().nan_to_num_(posinf=0)
+        return torch.stack([x.mul_(offset), y.mul_(offset), z.mul_(offset), offset])
+
+    def facing(self, planes: Tensor) -> Tensor:
+        """(H, W) cosine between each pixel's ray and its normal."""
+        ray_x, ray_y = pixel_rays(self.camera, planes.device)
+        return (ray_x * ray_x + (ray_y * ray_y + 1)).rsqrt_().mul_(planes[3]).mul_(self.inverse_depth)
 
     def surface_points(self) -> Tensor:
-        """(3, N) world points on the surface: one a pixel, and more where pixels lie over a block apart."""
-        camera, device = self.camera, self.depth.device
-        pixel = ((self.depth > 0) & ~self.ramp).flatten().nonzero()[:, 0]
-        ray_x, ray_y = (ray.expand_as(self.depth).take(pixel) for ray in pixel_rays(camera, device))
-        maps = self.inverse_depth, self.slope_x, self.slope_y
-        inverse, slope_x, slope_y = (values.take(pixel) for values in maps)
+        """(3, N) world points on the surface: one a pixel, and more where pixels lie about a block apart."""
+        camera, device = self.camera, self.solid.device
+        pixel = self.solid.flatten().nonzero()[:, 0]
+        ray_x, ray_y = (ray.expand_as(self.solid).flatten().take(pixel) for ray in pixel_rays(camera, device))
+        inverse, slope_x, slope_y = (
+            values.take(pixel) for values in (self.inverse_depth, self._slope_x, self._slope_y)
+        )
         spacing = inverse * (0.75 * BLOCK * self.voxel)
         across = (slope_x.abs() / inverse).add_(1 / camera.fx).div_(spacing).ceil_()
         down = (slope_y.abs() / inverse).add_(1 / camera.fy).div_(spacing).ceil_()
@@ -65,10 +107,10 @@ class Observation:
         x = torch.cat([ray_x, ray_x[source] + shift_x / camera.fx])
         y = torch.cat([ray_y, ray_y[source] + shift_y / camera.fy])
         local = torch.stack([x * depth, y * depth, depth])
-        return transform(np.linalg.inv(camera.world_to_camera)[:3].tolist(), local)
+        return transform(np.linalg.inv(camera.world_to_camera), local)
 
     def to_camera(self, points: Tensor) -> Tensor:
-        return transform(self.camera.world_to_camera[:3].tolist(), points)
+        return transform(self.camera.world_to_camera, points)
 
     def project(self, local: Tensor) -> tuple[Tensor, Tensor]:
         """Pixel coordinates of points (3, ...) in the camera's frame."""
@@ -78,30 +120,36 @@ class Observation:
 
     def pixel_at(self, column: Tensor, row: Tensor) -> Tensor:
         """Flat indices into the cropped maps."""
-        row = row.clamp(0, self.camera.height - 1).int()
-        return column.clamp(0, self.camera.width - 1).int().add_(row, alpha=self.camera.width).long()
+        row = row.clamp(0, self.camera.height - 1).long()
+        return column.clamp(0, self.camera.width - 1).long().add_(row, alpha=self.camera.width)
 
-    def distance(self, local: Tensor) -> tuple[Tensor, Tensor]:
-        """Signed distance to the surface, positive in front, and its weight, at points (3, ...)."""
-        depth = self.depth.take(self.pixel_at(*self.project(local)))
+    def colors_at(self, column: Tensor, row: Tensor) -> Tensor:
+        """(3, V) colours of the nearest pixels."""
+        _, height, width = self._color.shape
+        row, column = (row - 1).clamp_(0, height - 1).long(), (column - 1).clamp_(0, width - 1).long()
+        return self._color[:, row, column]
+
+
+class RayObservation(Observation):
+    """The published fusion: the nearest pixel's depth, distance along the ray, and every pixel alike."""
+
+    def __init__(self, view: DepthMap, voxel: float, params: MeshParams) -> None:
+        super().__init__(view, voxel, params)
+        self._depth = self.cropped(view.depth)
+        if params.use_depth_filter:
+            self._depth *= self.solid
+
+    def _along_ray(self, local: Tensor, pixel: Tensor) -> tuple[Tensor, Tensor]:
+        depth = self._depth.take(pixel)
         length = (local[0] * local[0]).addcmul_(local[1], local[1]).addcmul_(local[2], local[2]).sqrt_()
         distance = (depth / local[2].clamp(min=1e-9)).sub_(1).mul_(length)
         weight = (distance + self.truncation).sign_().clamp_(min=0).mul_(depth.sign_())
         return distance.clamp_(-self.truncation, self.truncation), weight
 
-    def planes(self) -> Tensor:
-        """(4, H, W) each pixel's tangent plane: its unit normal, facing the camera, and its distance."""
-        ray_x, ray_y = pixel_rays(self.camera, self.depth.device)
-        x, y = self.slope_x * self.camera.fx, self.slope_y * self.camera.fy
-        z = self.inverse_depth.addcmul(x, ray_x, value=-1).addcmul_(y, ray_y, value=-1)
-        offset = (x * x).addcmul_(y, y).addcmul_(z, z).rsqrt_().nan_to_num_(posinf=0)
-        return torch.stack([x, y, z, -torch.ones_like(z)]).mul_(-offset)
+    def distance(self, local: Tensor) -> tuple[Tensor, Tensor]:
+        return self._along_ray(local, self.pixel_at(*self.project(local)))
 
-    def facing(self, planes: Tensor) -> Tensor:
-        """(H, W) cosine between each pixel's ray and its normal."""
-        ray_x, ray_y = pixel_rays(self.camera, self.depth.device)
-        return (ray_x**2 + (ray_y**2 + 1)).rsqrt_().mul_(planes[3]).mul_(self.inverse_depth)
-
-    def drop_edge_on(self, angle_deg: float) -> None:
-        keep = (self.facing(self.planes()) > math.cos(math.radians(angle_deg))) & ~self.ramp
-        self.depth = self.depth * keep
+    def opinion(self, local: Tensor, pixel: Tensor, normals: Tensor) -> Opinion:
+        distance, weight = self._along_ray(local, pixel)
+        support = weight * (distance < self.truncation)
+        return Opinion(distance, support, weight - support)

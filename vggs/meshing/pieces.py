@@ -33,8 +33,8 @@ def real_vertices(faces: Tensor, votes: Votes, params: MeshParams) -> Tensor:
         keep = torch.zeros_like(sizes, dtype=torch.bool)
         keep[sizes.topk(min(params.num_cluster, len(sizes))).indices] = True
         return keep.take(labels)
-    confirmed = per_piece((votes.confidence > 1).long())
-    keep = sizes + 9 * confirmed >= params.floater_vertices
+    # Views that agree by chance are rare, so a few vertices that they share are worth many lone ones.
+    keep = per_piece(votes.confidence * votes.confidence.clamp(min=1)) >= params.floater_vertices
     keep &= per_piece(votes.support - votes.opposition) > 0
     keep[sizes.argmax()] = True
     return keep.take(labels)

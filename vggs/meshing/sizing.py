@@ -8,8 +8,10 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from vggs.arguments.meshing import MeshParams
 from vggs.meshing.depth_map import STEEPEST_SLOPE, DepthMap
 from vggs.utils.errors import VggsError
+from vggs.utils.log import log
 
 _SAMPLES_PER_VIEW = 10_000
 _SKY = 12.0
@@ -21,6 +23,10 @@ _ALWAYS_KEPT = 0.85
 _PIXELS_PER_VOXEL = 1.1
 _FULL_DETAIL_PIXELS = 600_000
 """Depth is seldom sharp to the pixel in larger maps, so there a voxel spans more of them."""
+_CELLS_PER_PIXEL = 1.25
+"""The mesh gets at most this many voxel-sized patches for each pixel of all the maps."""
+_WIDEST_TRUNCATION = 32
+_BYTES_PER_PIXEL = 100
 _BYTES_PER_CELL = 1000
 """Peak memory for each voxel-sized patch of surface."""
 
@@ -45,7 +51,8 @@ class _Samples(NamedTuple):
 def _sample_view(index: int, view: DepthMap) -> _Samples:
     camera = view.camera
     stride = max(1, math.isqrt(int(view.depth.count_nonzero()) // _SAMPLES_PER_VIEW))
-    grid = view.depth[::stride, ::stride].cpu().numpy()
+    while not (grid := view.depth[::stride, ::stride].cpu().numpy()).any():
+        stride -= 1
     rows, columns = np.nonzero(grid)
     depth, padded = grid[rows, columns].astype(np.float64), np.pad(grid, 1)
     width = depth / math.sqrt(camera.fx * camera.fy)
@@ -59,16 +66,13 @@ def _sample_view(index: int, view: DepthMap) -> _Samples:
     return _Samples(depth, width, width**2 * np.sqrt(stretch2), counts, indices, points)
 
 
-def _area_budget(samples: _Samples) -> float:
-    return float(_AREA_BUDGET * np.median(samples.area) * samples.pixels.sum())
-
-
 def _depth_limit(samples: _Samples) -> float:
     """Everything but the sky, and the few far pixels that would make most of the mesh (an endless floor)."""
     sky = _SKY * float(np.quantile(samples.depth, 0.2))
     samples = samples.where(samples.depth <= sky)
     order = samples.depth.argsort()
-    affordable = np.searchsorted((samples.area * samples.pixels)[order].cumsum(), _area_budget(samples))
+    budget = _AREA_BUDGET * np.median(samples.area) * samples.pixels.sum()
+    affordable = np.searchsorted((samples.area * samples.pixels)[order].cumsum(), budget)
     if affordable == len(order):
         return min(sky, 1.25 * float(samples.depth.max()))
     return float(samples.depth[order[max(int(affordable), int(_ALWAYS_KEPT * len(order)))]])
@@ -94,29 +98,52 @@ def memory_bytes(device: torch.device) -> int:
     return total // 2
 
 
+def fitting_stride(views: Sequence[DepthMap]) -> int:
+    """1, unless the maps are so many and so large that only some of their pixels fit in memory."""
+    needed = _BYTES_PER_PIXEL * sum(view.depth.numel() for view in views)
+    stride = math.ceil(math.sqrt(needed / memory_bytes(views[0].depth.device)))
+    if stride > 1:
+        log.warning(f"the depth maps are fused at 1/{stride} of their size, to fit in memory")
+    return stride
+
+
+def check_params(params: MeshParams) -> None:
+    for name in ("voxel_size", "bounds_voxels", "max_depth", "num_cluster"):
+        if getattr(params, name) == 0:
+            raise VggsError(f"{name} must be more than 0, or unset")
+    if not 1 <= params.truncation_voxels <= _WIDEST_TRUNCATION:
+        raise VggsError(f"truncation_voxels must be from 1 to {_WIDEST_TRUNCATION}")
+
+
 def choose_grid(
-    views: Sequence[DepthMap], voxel: float | None, max_depth: float | None, scale: float
+    views: Sequence[DepthMap], params: MeshParams, scale: float, bounds: np.ndarray | None
 ) -> tuple[float, float]:
     """The voxel size and the depth limit, each as given or from the data, in the normalised frame.
 
     Args:
         views: with depth 0 at the pixels that are left out, and positive somewhere.
-        scale: normalised units per user's unit, for the message.
+        scale: normalised units in one of the user's.
     """
     sampled = [_sample_view(index, view) for index, view in enumerate(views)]
     samples = _Samples(*(np.concatenate(values) for values in zip(*sampled, strict=True)))
-    max_depth = max_depth or _depth_limit(samples)
-    samples = samples.where(samples.depth <= max_depth)
-    memory = memory_bytes(views[0].depth.device)
-    smallest = math.sqrt(_surface_area(samples) * _BYTES_PER_CELL / memory)
-    if voxel is None:
-        pixels = np.median([view.depth.numel() for view in views])
-        coarsening = max(1, (pixels / _FULL_DETAIL_PIXELS) ** (1 / 3))
-        over_budget = max(1, math.sqrt(samples.area @ samples.pixels / _area_budget(samples)))
-        voxel = max(smallest, float(_PIXELS_PER_VOXEL * np.median(samples.width) * coarsening * over_budget))
-    elif voxel < smallest:
-        raise VggsError(
-            f"voxel_size {voxel / scale:g} needs more than the {memory / 2**30:.1f} GB that meshing may use; "
-            f"use {1.01 * smallest / scale:.3g} or more, or leave it unset"
-        )
-    return voxel, max_depth
+    if params.max_depth:
+        max_depth = params.max_depth * scale
+    else:
+        max_depth = _depth_limit(samples)
+        samples = samples.where(samples.depth <= max_depth)
+    area, memory = _surface_area(samples), memory_bytes(views[0].depth.device)
+    smallest = math.sqrt(area * _BYTES_PER_CELL * max(1, params.truncation_voxels / 4) / memory)
+    if params.voxel_size:
+        if params.voxel_size * scale < smallest:
+            raise VggsError(
+                f"voxel_size {params.voxel_size:g} needs more than the {memory / 2**30:.1f} GB that meshing "
+                f"may use; use {1.01 * smallest / scale:.3g} or more, or leave it unset"
+            )
+        return params.voxel_size * scale, max_depth
+    pixels = np.median([view.depth.numel() for view in views])
+    voxel = _PIXELS_PER_VOXEL * np.median(samples.width) * max(1, pixels / _FULL_DETAIL_PIXELS) ** (1 / 3)
+    voxel = max(voxel, math.sqrt(area / (_CELLS_PER_PIXEL * samples.pixels.sum())))
+    if bounds is not None and params.bounds_voxels:
+        # Far below a pixel's size, a finer grid only costs more.
+        voxel = max(voxel / 2, np.ptp(bounds, axis=0).max() / params.bounds_voxels)
+    return float(max(voxel, smallest)), max_depth

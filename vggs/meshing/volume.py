@@ -1,24 +1,31 @@
 """A truncated signed distance field, stored only in small blocks beside the surface."""
 
+import math
 from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
-from vggs.meshing.blocks import BLOCK, BLOCK_VOXELS, around, block_offsets, chunks, find, pack, unpack
+from vggs.meshing.blocks import BLOCK, BLOCK_VOXELS, around, block_offsets, chunks, find, grown, pack, unpack
 from vggs.meshing.observation import Observation
 
 _REGION = 4
 """Blocks along the side of a region. A view updates the regions near its surface, and no others."""
 
 
-def fuse(views: Sequence[Observation], voxel: float) -> tuple[Tensor, Tensor]:
-    """Sorted block keys (N,) and the weighted mean distances (N + 1, BLOCK_VOXELS), NaN where unseen."""
+def fuse(views: Sequence[Observation], voxel: float, truncation_voxels: float) -> tuple[Tensor, Tensor]:
+    """Sorted block keys (N,) and the weighted mean distances (N + 1, BLOCK_VOXELS), NaN where unseen.
+
+    Voxel (i, j, k) has its centre at (i + 0.5, j + 0.5, k + 0.5) * voxel.
+    """
     touched = [around(view.surface_points(), BLOCK * voxel) for view in views]
+    # Two views meet up to half a truncation from each, and `around` reaches half a block.
+    for _ in range(math.ceil((truncation_voxels / BLOCK - 1) / 2)):
+        touched = [grown(own) for own in touched]
     keys = torch.cat(touched).unique()
     device, blocks = keys.device, unpack(keys)
     regions = pack(blocks // _REGION)
-    corners = blocks * (BLOCK * voxel)
+    corners = (blocks * BLOCK + 0.5) * voxel
     offsets = block_offsets(BLOCK, device) * voxel
     sums = torch.zeros(len(keys) + 1, BLOCK_VOXELS, device=device)
     weights = torch.zeros_like(sums)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from vggs.meshing.blocks import chunks
 from vggs.meshing.observation import Observation
 
 
@@ -13,28 +14,40 @@ class Votes(NamedTuple):
     colors: Tensor
     """(3, V) in [0, 1]."""
     confidence: Tensor
-    """(V,) views that agree, each counted by its weight and how closely."""
+    """(V,) views that agree, each counted by its weight and by how close its surface is, in voxels."""
     support: Tensor
     """(V,) the weight of the views whose surface is within the truncation."""
     opposition: Tensor
-    """(V,) the weight of the views that see through the vertex."""
+    """(V,) the weight of the views that contradict the vertex."""
 
 
-def count_votes(views: Sequence[Observation], vertices: Tensor) -> Votes:
-    """Ask every view about the vertices (3, V)."""
+def vertex_normals(vertices: Tensor, faces: Tensor) -> Tensor:
+    """(3, V) unit normals of vertices (3, V), from their faces (F, 3) by area."""
+    normals = torch.zeros_like(vertices)
+    for part in chunks(len(faces), 3, faces.device):
+        corners = [corner.expand(3, -1) for corner in faces[part].T.contiguous()]
+        first, second, third = (vertices.gather(1, corner) for corner in corners)
+        u, v = second.sub_(first), third.sub_(first)
+        areas = torch.stack([u[i] * v[j] - u[j] * v[i] for i, j in ((1, 2), (2, 0), (0, 1))])
+        for corner in corners:
+            normals.scatter_add_(1, corner, areas)
+    return normals.mul_((normals * normals).sum(0).add_(1e-36).rsqrt_())
+
+
+def count_votes(views: Sequence[Observation], vertices: Tensor, normals: Tensor) -> Votes:
+    """Ask every view about vertices (3, V) with normals (3, V)."""
     colors = torch.zeros_like(vertices)
     confidence, support, opposition, color_weight = vertices.new_zeros(4, vertices.shape[1])
-    for view in views:
-        local = view.to_camera(vertices)
-        distance, weight = view.distance(local)
-        near = weight * (distance < view.truncation)
-        agreement = (distance / view.voxel).square_().mul_(-0.5).exp_().mul_(near)
-        confidence += agreement
-        support += near
-        opposition += weight - near
-        column, row = view.project(local)
-        share = agreement.add_(near, alpha=0.01).add_(weight, alpha=1e-4).add_(1e-8)
-        pixel = view.pixel_at(column.clamp_(1, view.camera.width - 2), row.clamp_(1, view.camera.height - 2))
-        colors.addcmul_(view.cropped(view.source.color).flatten(1).gather(1, pixel.expand(3, -1)), share)
-        color_weight += share
+    for part in chunks(vertices.shape[1], 2, vertices.device):
+        for view in views:
+            local = view.to_camera(vertices[:, part])
+            column, row = view.project(local)
+            opinion = view.opinion(local, view.pixel_at(column, row), normals[:, part])
+            closeness = (opinion.distance / view.voxel).square_().clamp_(max=50).mul_(-0.5).exp_()
+            confidence[part].addcmul_(closeness, opinion.support)
+            support[part] += opinion.support
+            opposition[part] += opinion.opposition
+            share = closeness.add_(0.01).mul_(opinion.support).add_(1e-8)
+            colors[:, part].addcmul_(view.colors_at(column, row), share)
+            color_weight[part] += share
     return Votes(colors.div_(color_weight), confidence, support, opposition)

@@ -17,10 +17,11 @@ from vggs.utils.files import atomic_path
 
 _HEAD = """<!doctype html>
 <html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
+<meta http-equiv="Content-Security-Policy"
+  content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
 <style>
-body { font: 15px/1.4 system-ui, sans-serif; color: #1c2128; max-width: 1500px; margin: auto; padding: 0 2em 2em;
-  overflow-wrap: anywhere }
+body { font: 15px/1.4 system-ui, sans-serif; color: #1c2128; max-width: 1500px; margin: auto;
+  padding: 0 2em 2em; overflow-wrap: anywhere }
 h2 { border-bottom: 1px solid #d0d7de; margin-top: 1.4em }
 h3 { margin-bottom: .4em }
 small, figcaption { color: #57606a; font-size: 13px; font-weight: normal }
@@ -97,8 +98,9 @@ def _mesh_section(report: Report, device: str) -> str:
         return ""
     panels = mesh_panels(report.mesh, report.views[len(report.views) // 2].camera, device)
     note = (
-        f"<p>{len(report.mesh.vertices):,} vertices, {len(report.mesh.faces):,} triangles. <small>Back faces are "
-        f"brown. Confidence is how many views agree: blue is none, and red is {MOST_VIEWS_SHOWN:g} or more.</small>"
+        f"<p>{len(report.mesh.vertices):,} vertices, {len(report.mesh.faces):,} triangles. "
+        "<small>Back faces are brown. Confidence is how many views agree: "
+        f"blue is none, and red is {MOST_VIEWS_SHOWN:g} or more.</small>"
     )
     return _section("Mesh", note + _grid((_picture(*panel) for panel in panels.items()), "mesh"))
 

@@ -1,0 +1,86 @@
+import re
+
+import numpy as np
+import pytest
+
+from tests.meshing.scenes import ball_maps, depth_map, frontal, fused
+from vggs.arguments.meshing import MeshParams
+from vggs.evaluation.synthetic import distance_to_surface
+from vggs.meshing import sizing
+from vggs.meshing.drawing import draw_mesh
+from vggs.utils.errors import VggsError
+
+CAMERA = frontal(160, 120, focal=130.0)
+SUBJECT = np.s_[45:85, 55:105]
+
+
+def covered(mesh, depth):
+    return np.abs(draw_mesh(mesh, CAMERA).depth - depth) < 0.02 * depth
+
+
+def voxel_of(maps, bounds=None, **settings):
+    return sizing.choose_grid(maps, MeshParams(**settings), 1.0, bounds)[0]
+
+
+@pytest.mark.parametrize("depth", [0.05, 2.6, 400.0])
+def test_the_voxel_follows_the_pixel_at_any_depth(depth):
+    maps = [depth_map(CAMERA, depth)]
+    assert voxel_of(maps) == pytest.approx(1.1 * depth / 130)
+    assert covered(fused(maps), depth).all()
+
+
+def test_a_room_keeps_its_far_walls_and_its_near_subject():
+    depth = (1 / np.abs(CAMERA.rays() / (2.5, 1.4, 7.0)).max(-1)).copy()
+    depth[SUBJECT] = 1.6
+    mesh = fused([depth_map(CAMERA, depth)])
+    assert covered(mesh, depth)[1:-1, 1:-1].mean() > 0.99
+
+
+@pytest.mark.parametrize("sky_rows", [20, 80])
+def test_the_sky_is_left_out(sky_rows):
+    depth = np.full((120, 160), 3.0)
+    depth[:sky_rows] = 500
+    mesh = fused([depth_map(CAMERA, depth)])
+    assert mesh.vertices[:, 2].max() < 4
+    assert covered(mesh, depth)[sky_rows:].all()
+
+
+def test_an_endless_floor_is_cut_and_does_not_coarsen_the_subject():
+    down = CAMERA.rays()[..., 1] + 0.4
+    depth = np.where(down > 0, 1 / np.maximum(down, 1e-4), 0)
+    depth[SUBJECT] = 1.5
+    maps = [depth_map(CAMERA, depth)]
+    mesh = fused(maps)
+    assert covered(mesh, depth)[40:-1, 1:-1].mean() > 0.99
+    assert len(mesh.vertices) < 3 * depth.size
+    assert voxel_of(maps) < 3 * np.median(depth) / 130
+
+
+def test_a_voxel_far_finer_than_a_pixel_leaves_no_hole():
+    camera = frontal(12, 9, focal=30.0)
+    depth = 2 / (1 + 1.5 * camera.rays()[..., 1])
+    mesh = fused([depth_map(camera, depth)], voxel_size=0.004)
+    assert (draw_mesh(mesh, camera.resized(240, 180)).depth > 0).mean() > 0.995
+
+
+def test_bounds_can_set_the_voxel():
+    maps, bounds = [depth_map(CAMERA, 2.0)], np.array([[-1, -1, 0], [1, 1, 3]])
+    assert voxel_of(maps, bounds, bounds_voxels=200) == pytest.approx(3 / 200)
+    assert voxel_of(maps, bounds, bounds_voxels=10**6) == pytest.approx(voxel_of(maps) / 2)
+
+
+def test_a_voxel_that_cannot_fit_is_refused_with_one_that_can(monkeypatch):
+    monkeypatch.setattr(sizing, "memory_bytes", lambda device: 50 << 20)
+    with pytest.raises(VggsError, match=r"voxel_size 1e-06 needs more than .* GB") as error:
+        fused(ball_maps(), voxel_size=1e-6)
+    smallest = float(re.search(r"use (\S+) or more", str(error.value))[1])
+    assert 25_000 < len(fused(ball_maps(), voxel_size=smallest).vertices) < 110_000
+
+
+def test_automatic_sizes_shrink_to_fit_memory(monkeypatch, caplog):
+    roomy = fused(ball_maps())
+    monkeypatch.setattr(sizing, "memory_bytes", lambda device: 2 << 20)
+    tight = fused(ball_maps())
+    assert len(tight.vertices) < len(roomy.vertices) / 6
+    assert np.median(distance_to_surface(tight.vertices)) < 1e-4
+    assert "fused at 1/2 of their size" in caplog.text

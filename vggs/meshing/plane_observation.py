@@ -1,0 +1,98 @@
+"""Fusion beyond the paper: each pixel is a small piece of its tangent plane, and speaks only near it.
+
+Free space never enters the volume, so it cannot wear borders away or hang skirts from them. It votes on
+the finished vertices instead.
+"""
+
+import math
+
+import numpy as np
+from torch import Tensor
+
+from vggs.arguments.meshing import MeshParams
+from vggs.meshing.depth_map import DepthMap, transform
+from vggs.meshing.observation import Observation, Opinion
+
+_BLUR_VOXELS = 0.5
+"""Detail finer than the grid would only alias."""
+_OVERHANG_VOXELS = 1.5
+"""How far a surface is continued past its edge, so that the cells on the edge are complete."""
+_OVERHANG_WEIGHT = 1e-3
+_EDGE_WEIGHT = 0.2
+_TAPS = [(1, 0), (0, 1), (0.7, 0.7), (0.7, -0.7), (0.35, 0), (0, 0.35)]
+"""Where to look for that edge, both ways, in overhangs. The inner taps find what is a voxel thin."""
+_SHADOW_BANDS = 4.0
+"""A sheet that lies parallel to a view's surface, and fewer truncations behind it, is its double."""
+_PARALLEL, _REVERSED = 0.7, -0.3
+"""Cosines between a vertex's normal and a pixel's."""
+_CASTING_VOTE = 1e-6
+
+
+def _dilated(image: Tensor, radius: int) -> Tensor:
+    """(H, W) the largest value in each pixel's square. On a CPU, max_pool2d is many times slower."""
+    for dim in (0, 1):
+        source, image = image, image.clone()
+        for shift in range(1, min(radius + 1, image.shape[dim])):
+            size = image.shape[dim] - shift
+            image.narrow(dim, 0, size).clamp_(min=source.narrow(dim, shift, size))
+            image.narrow(dim, shift, size).clamp_(min=source.narrow(dim, 0, size))
+    return image
+
+
+class PlaneObservation(Observation):
+    def __init__(self, view: DepthMap, voxel: float, params: MeshParams) -> None:
+        super().__init__(view, voxel, params, _BLUR_VOXELS)
+        self._trust = self.solid.float()
+        if view.weight is not None:
+            self._trust *= self.cropped(view.weight).nan_to_num_().clamp_(0, 1)
+        overhang_px = max(1.0, _OVERHANG_VOXELS * self.voxel_px)
+        taps = self._trust.new_tensor(_TAPS).T[..., None]
+        self._steps_px = torch.cat([taps * overhang_px, taps * -overhang_px], 1)
+        self._near_edge = _dilated(self.edges.byte(), math.ceil(overhang_px)).bool()
+        self._nearest = _dilated(self.inverse_depth, math.ceil(overhang_px))
+        planes = self.planes()
+        facing = self.facing(planes).clamp_(min=1e-3)
+        weight = (self._near_edge * (_EDGE_WEIGHT - 1)).add_(1).mul_(self._trust).mul_(facing)
+        # The band widens where a pixel outgrows a voxel, and thins where the rays run along the surface.
+        fineness = (self.inverse_depth * (voxel * self.camera.fx)).clamp_(max=1).div_(self.truncation)
+        self._table = [*planes, weight, fineness.square_().div_(facing)]
+
+    def _to_plane(self, local: Tensor, pixel: Tensor) -> tuple[Tensor, Tensor, Tensor, list[Tensor]]:
+        """Signed distance, its square in bands, the pixel's weight, and its normal."""
+        *normal, distance, weight, per_band2 = (values.take(pixel) for values in self._table)
+        for axis in range(3):
+            distance.addcmul_(normal[axis], local[axis])
+        return distance, per_band2.mul_(distance).mul_(distance), weight, normal
+
+    def _faded(self, local: Tensor, pixel: Tensor) -> tuple[Tensor, Tensor]:
+        distance, bands2, weight, _ = self._to_plane(local, pixel)
+        return distance, weight.mul_(bands2.sub_(1).clamp_(max=0).square_())
+
+    def distance(self, local: Tensor) -> tuple[Tensor, Tensor]:
+        column, row = self.project(local)
+        pixel = self.pixel_at(column, row)
+        distance, weight = self._faded(local, pixel)
+        beside = (self._near_edge.take(pixel) & (weight == 0)).flatten().nonzero()[:, 0]
+        pixels = self.pixel_at(column.take(beside) + self._steps_px[0], row.take(beside) + self._steps_px[1])
+        distances, weights = self._faded(local.flatten(1)[:, beside], pixels)
+        total = weights.sum(0)
+        distance.put_(beside, (distances * weights).sum(0) / total.clamp(min=1e-20))
+        return distance, weight.put_(beside, total * _OVERHANG_WEIGHT)
+
+    def opinion(self, local: Tensor, pixel: Tensor, normals: Tensor) -> Opinion:
+        distance, bands2, weight, plane = self._to_plane(local, pixel)
+        x, y, z = transform(np.pad(self.camera.rotation, ((0, 0), (0, 1))), normals)
+        alike = x.mul_(plane[0]).addcmul_(y, plane[1]).addcmul_(z, plane[2])
+        near = (bands2 < 1) & (weight > 0)
+        hidden = (local[2] * self.inverse_depth.take(pixel) > 1) & ~near
+        # Only clear space counts, or a silhouette that is a pixel off would eat into the subject.
+        seen_through = ((local[2] + self.truncation).mul_(self._nearest.take(pixel)) < 1) & (local[2] > 0)
+        doubled = hidden & (bands2 < _SHADOW_BANDS**2) & (alike > _PARALLEL)
+        trust = self._trust.take(pixel)
+        supports = near & (alike > _REVERSED)
+        # With no other vote, an overhang stays where it is hidden, which closes the cracks behind edges.
+        support = (trust * supports).add_(hidden, alpha=_CASTING_VOTE)
+        opposition = trust.mul_((seen_through & ~near) | doubled).add_(
+            ~(supports | hidden), alpha=_CASTING_VOTE
+        )
+        return Opinion(distance, support, opposition)

@@ -1,0 +1,61 @@
+"""A fused surface on its device, and cutting it back to the part that the views vote for."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from vggs.meshing.observation import Observation
+from vggs.meshing.votes import Votes, count_votes
+
+_BISECTIONS = 3
+_MAJORITY = 1.5
+"""Opposition must outweigh support by this much: one view against another leaves no hole."""
+
+
+class VotedMesh(NamedTuple):
+    vertices: Tensor
+    """(3, V) in the normalised frame."""
+    faces: Tensor
+    """(F, 3)."""
+    votes: Votes
+
+    def with_faces(self, keep: Tensor) -> "VotedMesh":
+        """Only the faces where `keep` (F,) is true, and their vertices."""
+        faces = self.faces.index_select(0, keep.nonzero()[:, 0])
+        used = keep.new_zeros(self.vertices.shape[1]).index_fill_(0, faces.flatten(), True)
+        index = used.nonzero()[:, 0]
+        vertices, *votes = (
+            values.gather(-1, index.expand(*values.shape[:-1], -1)) for values in (self.vertices, *self.votes)
+        )
+        return VotedMesh(vertices, (used.cumsum(0) - 1).take(faces), Votes(*votes))
+
+
+def _accepted(votes: Votes) -> Tensor:
+    return votes.support * _MAJORITY > votes.opposition
+
+
+def trim(mesh: VotedMesh, normals: Tensor, views: Sequence[Observation]) -> VotedMesh:
+    """Drop faces with no accepted vertex, and pull the new border back to where acceptance ends.
+
+    The border's vertices and votes are changed in `mesh` too.
+    """
+    vertices, faces, votes = mesh
+    accepted = _accepted(votes)
+    first, second, third = accepted.take(faces).unbind(1)
+    kept = first | second | third
+    border = faces[kept & ~(first & second & third)]
+    one, other = border.repeat(1, 2).flatten(), border[:, [1, 2, 0, 2, 0, 1]].flatten()
+    crossing = ~accepted[one] & accepted[other]
+    moved, slot, counts = one[crossing].unique(return_inverse=True, return_counts=True)
+    inner = vertices.new_zeros(3, len(moved)).index_add_(1, slot, vertices[:, other[crossing]]) / counts
+    outer, normals = vertices[:, moved], normals[:, moved]
+    for _ in range(_BISECTIONS):
+        middle = (inner + outer) / 2
+        good = _accepted(count_votes(views, middle, normals))
+        inner, outer = torch.where(good, middle, inner), torch.where(good, outer, middle)
+    vertices[:, moved] = (inner + outer) / 2
+    for values, new in zip(votes, count_votes(views, inner, normals), strict=True):
+        values[..., moved] = new
+    return mesh.with_faces(kept)
