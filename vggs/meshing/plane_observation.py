@@ -7,6 +7,7 @@ the finished vertices instead.
 import math
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from vggs.arguments.meshing import MeshParams
