@@ -55,7 +55,7 @@ def resolve_settings(
     return Settings(preset, **groups)
 
 
-class _ConfigLoader(yaml.SafeLoader):
+class ConfigLoader(yaml.SafeLoader):
     """Refuses a key given twice, and keeps numbers as typed: YAML would read 0100 as 64, and 1:30 as 90."""
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
@@ -67,12 +67,12 @@ class _ConfigLoader(yaml.SafeLoader):
 
 
 for _tag in ("int", "float"):
-    _ConfigLoader.add_constructor(f"tag:yaml.org,2002:{_tag}", yaml.SafeLoader.construct_yaml_str)
+    ConfigLoader.add_constructor(f"tag:yaml.org,2002:{_tag}", lambda _, node: node.value)
 
 
 def read_config(path: Path) -> dict[str, Any]:
     with reading(path, yaml.YAMLError):
-        content = yaml.load(path.read_bytes(), _ConfigLoader) or {}
+        content = yaml.load(path.read_bytes(), ConfigLoader) or {}
     if not isinstance(content, dict):
         raise VggsError(f"{path} must hold lines of the form 'setting: value'")
     # A run's own config.yaml is a valid config file.

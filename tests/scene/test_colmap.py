@@ -114,7 +114,7 @@ def test_panoramas_are_refused(tmp_path):
 
 
 def test_the_ply_is_preferred(tmp_path):
-    points = np.array([[1e6 + 1e-4, 0, 1]])
+    points = np.array([[1e-12, 0.1, 0.3]])
     write_points(write_text_model(tmp_path) / "points3D.ply", points, np.array([[1, 2, 3]], np.uint8))
     scene = load(tmp_path)
     assert (scene.points.tolist(), scene.colors.tolist()) == (points.tolist(), [[1, 2, 3]])
