@@ -7,14 +7,14 @@ import numpy as np
 
 from vggs.priors.cameras.colmap import adjust_bundle
 from vggs.priors.cameras.matches import Matches
-from vggs.priors.cameras.patches import align_patches
+from vggs.priors.cameras.patches import align_patches, extend_tracks
 from vggs.priors.cameras.placement import Placement
 from vggs.priors.cameras.rig import Rig, Similarity
-from vggs.priors.cameras.tracks import PairMatches, Tracks, components, triangulate_tracks
+from vggs.priors.cameras.tracks import PairMatches, Tracks, among, components, triangulate_tracks
 from vggs.scene.names import some_of
 from vggs.utils.log import log
 
-MIN_OBSERVATIONS = 15
+_MIN_OBSERVATIONS = 15
 """A view with fewer keeps the pose that it came with."""
 _ROUGH_ERROR = np.radians(5)
 """How far off a ray of the rough cameras may be."""
@@ -40,11 +40,24 @@ class Bundle:
     def errors(self) -> np.ndarray:
         return self.tracks.errors(self.rig, self.points)
 
+    @property
+    def weak_views(self) -> np.ndarray:
+        """Those outside the largest group, or short of points seen thrice, which fix baselines and lenses."""
+        views, labels = len(self.rig.cameras), _groups(self)
+        long = np.bincount(self.tracks.point)[self.tracks.point] >= min(3, views)
+        few = np.bincount(self.tracks.view[long], minlength=views) < _MIN_OBSERVATIONS
+        return np.flatnonzero(few | (labels != np.bincount(labels).argmax()))
+
+    @property
+    def focal_is_known(self) -> bool:
+        """Two views of a subject that both face from one distance fit any focal length; three do not."""
+        return np.count_nonzero(np.bincount(self.tracks.point) >= 3) >= _MIN_OBSERVATIONS
+
     def with_tracks(self, tracks: Tracks, tolerance_px: float) -> "Bundle":
         """With those of the tracks that fit, in the views that have enough of them."""
         while True:
             tracks, points = triangulate_tracks(self.rig, tracks, tolerance_px)
-            enough = np.bincount(tracks.view)[tracks.view] >= MIN_OBSERVATIONS
+            enough = np.bincount(tracks.view)[tracks.view] >= _MIN_OBSERVATIONS
             if enough.all():
                 return replace(self, tracks=tracks, points=points)
             tracks = tracks.subset(enough)
@@ -101,14 +114,19 @@ def refined(matches: Matches, verified: PairMatches, rough: Rig, distortion: boo
 
     # The cameras now vouch for matches that were not distinct enough on their own.
     tracks = Tracks.link(matches.fitting(bundle.rig, 4.0, max_ratio=0.97), matches.pixels)
-    bundle = bundle.with_tracks(tracks, 4.0)
+    # Only a point in three views ties one baseline's length to another's, and it may not fit yet.
+    bundle = bundle.with_tracks(tracks, rough_px / 5).adjusted(2.0).with_tracks(tracks, 4.0)
     tracks, aligned = align_patches(matches.greys, bundle.rig, bundle.tracks, bundle.points)
     scarce = np.bincount(tracks.subset(aligned).view, minlength=len(rig.cameras)) < _WELL_OBSERVED
-    if scarce.any():
-        tracks = _with_verified(tracks.subset(aligned), Tracks.link(verified, matches.pixels), scarce)
-    else:
-        tracks = tracks.subset(aligned)
+    tracks = _with_verified(
+        tracks.subset(aligned), Tracks.link(among(verified, rig.placed), matches.pixels), scarce
+    )
     bundle = bundle.with_tracks(tracks, 4.0).adjusted(1.0).with_tracks(tracks, 2.0)
+    if len(bundle.weak_views) and len(rig.cameras) > 2:
+        views = np.intersect1d(bundle.weak_views, bundle.tracks.view)
+        tracks = extend_tracks(matches.greys, bundle.rig, bundle.tracks, bundle.points, views)
+        bundle = _widened(bundle.with_tracks(tracks, rough_px / 5), 1.0, rough, distortion=False)
+        bundle = bundle.with_tracks(tracks, 2.0)
     noise_px = float(np.clip(2 * np.median(bundle.errors), 0.05, 1.0)) if bundle.tracks.count else 1.0
     return _in_frame_of(rough, _widened(bundle, noise_px, rough, distortion))
 
@@ -116,11 +134,7 @@ def refined(matches: Matches, verified: PairMatches, rough: Rig, distortion: boo
 def _with_verified(aligned: Tracks, verified: Tracks, scarce: np.ndarray) -> Tracks:
     """A blurred view has few patches that align; it is still better placed by SIFT's positions than not."""
     extra = verified.subset(verified.sum_by_point(scarce[verified.view])[verified.point] > 0)
-    return Tracks(
-        np.concatenate([aligned.point, extra.point + aligned.count]),
-        np.concatenate([aligned.view, extra.view]),
-        np.concatenate([aligned.pixels, extra.pixels]),
-    )
+    return Tracks.joined([aligned, replace(extra, point=extra.point + aligned.count)])
 
 
 def _widened(bundle: Bundle, robust_px: float, rough: Rig, distortion: bool) -> Bundle:
@@ -148,13 +162,13 @@ def _widened(bundle: Bundle, robust_px: float, rough: Rig, distortion: bool) -> 
     if not bundle.free_focal:
         bundle = better(bundle, replace(bundle, free_focal=True), 0.0)
     if distortion and not bundle.free_radial:
-        bundle = better(bundle, replace(bundle, free_radial=True), 0.02)
-    if (bundle.rig.lens != views).any():
+        bundle = better(bundle, replace(bundle, free_radial=True), 0.02 * len(set(bundle.rig.lens)))
+    if (bundle.rig.lens != views).any() and len(bundle.weak_views) < len(views) / 2 and len(views) > 2:
         bundle = better(bundle, replace(bundle, rig=replace(bundle.rig, lens=views), free_focal=True), 0.15)
     return bundle
 
 
-def groups(bundle: Bundle) -> np.ndarray:
+def _groups(bundle: Bundle) -> np.ndarray:
     """(V,) labels: views with one label are tied together by points."""
     view = bundle.tracks.view
     return components(view, view[bundle.tracks.firsts][bundle.tracks.point], len(bundle.rig.cameras))
@@ -162,7 +176,7 @@ def groups(bundle: Bundle) -> np.ndarray:
 
 def _in_frame_of(rough: Rig, bundle: Bundle) -> Bundle:
     """Each group of views drifts on its own in the adjustment, so each is taken back on its own."""
-    labels, cameras, points = groups(bundle), list(bundle.rig.cameras), bundle.points.copy()
+    labels, cameras, points = _groups(bundle), list(bundle.rig.cameras), bundle.points.copy()
     for label in np.unique(labels):
         (members,) = np.nonzero(labels == label)
         back = Similarity.between(

@@ -33,12 +33,10 @@ def silenced() -> Iterator[None]:
         pycolmap.logging.minloglevel = level
 
 
-def radial_lens(camera: Camera, radial: float = 0.0, camera_id: int = 1) -> pycolmap.Camera:
+def radial_lens(camera: Camera, radial: float = 0.0) -> pycolmap.Camera:
     """fx and fy stay apart in the OPENCV model, whose first coefficient is the radial one."""
     params = [camera.fx, camera.fy, camera.cx, camera.cy, radial, 0, 0, 0]
-    return pycolmap.Camera(
-        camera_id=camera_id, model="OPENCV", width=camera.width, height=camera.height, params=params
-    )
+    return pycolmap.Camera(model="OPENCV", width=camera.width, height=camera.height, params=params)
 
 
 def _one_focal_lens(camera: Camera, radial: float, camera_id: int) -> pycolmap.Camera:
@@ -48,10 +46,14 @@ def _one_focal_lens(camera: Camera, radial: float, camera_id: int) -> pycolmap.C
     )
 
 
+def _matrix(pose: pycolmap.Rigid3d) -> np.ndarray:
+    return np.vstack([pose.matrix(), [0, 0, 0, 1]])
+
+
 def _adopted(camera: Camera, image: pycolmap.Image) -> Camera:
     """`camera` with the image's pose and focal length, and its own ratio of fy to fx."""
     zoom = float(image.camera.params[0] / camera.fx)
-    pose = np.vstack([image.cam_from_world().matrix(), [0, 0, 0, 1]])
+    pose = _matrix(image.cam_from_world())
     return replace(camera, fx=camera.fx * zoom, fy=camera.fy * zoom, world_to_camera=pose)
 
 
@@ -80,6 +82,20 @@ def verify(
     inliers = geometry.inlier_matches.astype(int)
     # Any seven matches fit, and so do some of the others.
     return inliers if len(inliers) >= _MIN_INLIERS + 0.04 * len(matches) else inliers[:0]
+
+
+def relative_pose(
+    first: Camera, first_pixels: np.ndarray, second: Camera, second_pixels: np.ndarray, seed: int
+) -> np.ndarray | None:
+    """(4, 4) from the first camera's frame to the second's, one unit away, given matching pixels (M, 2)."""
+    found = pycolmap.estimate_relative_pose(
+        radial_lens(first),
+        first_pixels,
+        radial_lens(second),
+        second_pixels,
+        pycolmap.RANSACOptions(max_error=4.0, random_seed=seed % 2**31),
+    )
+    return _matrix(found["cam2_from_cam1"]) if found else None
 
 
 def map_incrementally(
@@ -157,7 +173,13 @@ def adjust_bundle(
         for index, point in enumerate(points)
     ]
     config.fix_gauge(pycolmap.BundleAdjustmentGauge.TWO_CAMS_FROM_WORLD)
-    solver = {"num_threads": 1, "function_tolerance": 1e-5, "max_num_iterations": 50}
+    # A weakly fixed focal length creeps for hundreds of steps; other problems stop after a few.
+    solver = {
+        "num_threads": 1,
+        "function_tolerance": 1e-5,
+        "max_num_iterations": 400,
+        "use_nonmonotonic_steps": True,
+    }
     loss = {"loss_function_type": pycolmap.LossFunctionType.CAUCHY, "loss_function_scale": robust_px}
     options = pycolmap.BundleAdjustmentOptions(
         refine_focal_length=focal,
@@ -169,4 +191,6 @@ def adjust_bundle(
     images = [model.image(view + 1) for view in range(len(rig.cameras))]
     cameras = list(map(_adopted, rig.cameras, images))
     radials = np.array([image.camera.params[3] for image in images])
-    return Rig(cameras, radials, rig.lens), np.array([model.point3D(number).xyz for number in ids])
+    return replace(rig, cameras=cameras, radial=radials), np.array(
+        [model.point3D(number).xyz for number in ids]
+    )

@@ -1,6 +1,7 @@
 """SIFT features, and nearest neighbours among them."""
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
+from functools import cached_property
 
 import cv2
 import numpy as np
@@ -9,6 +10,7 @@ from scipy.spatial import KDTree
 _CONTRAST = 0.01
 _TILT = 1.8
 _TILT_DIRECTIONS_DEG = (0, 45, 90, 135)
+_UNWARPED = np.eye(2)
 _CHUNK = 1024
 _SAME_SPOT_PX = 1.5
 
@@ -26,25 +28,22 @@ class Features:
         """The descriptors of the largest features."""
         return self.descriptors[np.argsort(-self.sizes, kind="stable")[:count]]
 
+    @cached_property
     def spots(self) -> np.ndarray:
         """(N,) for each feature, the first of those at its place: SIFT repeats one for each orientation."""
-        neighbours = KDTree(self.pixels).query(self.pixels, k=6, distance_upper_bound=_SAME_SPOT_PX)[1]
-        return neighbours.min(1)
+        return KDTree(self.pixels).query(self.pixels, k=8, distance_upper_bound=_SAME_SPOT_PX)[1].min(1)
+
+    def with_tilted(self, grey: np.ndarray, count: int) -> "Features":
+        """These, then up to `count` from each of four squeezed copies of the photo, as in ASIFT."""
+        parts, blurred = [self], cv2.GaussianBlur(grey, (0, 0), 0.6)
+        for angle in np.radians(_TILT_DIRECTIONS_DEG):
+            turn = np.array([[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]])
+            parts.append(detect(blurred, count, turn / [[_TILT], [1]]))
+        return Features(*(np.concatenate(arrays) for arrays in zip(*map(astuple, parts), strict=True)))
 
 
-def detect(grey: np.ndarray, count: int, tilted: bool = False) -> Features:
-    """Up to `count` features of a uint8 photo.
-
-    `tilted` adds twice as many from squeezed copies, as ASIFT does: they match across wider baselines.
-    """
-    parts = [_detect_warped(grey, np.eye(2), count)]
-    for angle in np.radians(_TILT_DIRECTIONS_DEG if tilted else []):
-        turn = np.array([[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]])
-        parts.append(_detect_warped(cv2.GaussianBlur(grey, (0, 0), 0.6), turn / [[_TILT], [1]], count // 2))
-    return Features(*(np.concatenate(arrays) for arrays in zip(*parts, strict=True)))
-
-
-def _detect_warped(grey: np.ndarray, warp: np.ndarray, count: int) -> tuple[np.ndarray, ...]:
+def detect(grey: np.ndarray, count: int, warp: np.ndarray = _UNWARPED) -> Features:
+    """Up to `count` features of a uint8 photo, found in a copy under the linear `warp` (2, 2)."""
     corners = np.array([[0, 0], [0, 1], [1, 0], [1, 1]]) * np.subtract(grey.shape[::-1], 1) @ warp.T
     offset, size = -corners.min(0), tuple(int(side) + 1 for side in np.ptp(corners, axis=0))
     affine = np.column_stack([warp, offset])
@@ -60,7 +59,7 @@ def _detect_warped(grey: np.ndarray, warp: np.ndarray, count: int) -> tuple[np.n
     # OpenCV's order depends on its threads.
     order = np.lexsort(table.T)
     order = order[((pixels[order] > 0) & (pixels[order] < grey.shape[::-1])).all(1)]
-    return pixels[order], table[order, 2], descriptors[order]
+    return Features(pixels[order], table[order, 2], descriptors[order])
 
 
 def nearest_neighbours(

@@ -1,13 +1,14 @@
 """Cameras for photos that have none."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from vggs.arguments.priors import PriorParams
-from vggs.priors.cameras.bundle import Bundle, groups, refined
-from vggs.priors.cameras.colmap import map_incrementally, silenced
+from vggs.priors.cameras.bundle import Bundle, refined
+from vggs.priors.cameras.colmap import silenced
+from vggs.priors.cameras.mapping import rough_rig
 from vggs.priors.cameras.matches import Matches, working_camera
 from vggs.priors.cameras.placement import Placement
 from vggs.priors.cameras.rig import Rig, upright
@@ -47,9 +48,9 @@ def find_cameras(
         guess: the photos with VGGT's cameras and priors.
     """
     log.info(f"Finding the cameras of {len(photos)} photos")
-    model = (guess and _from_guess(photos, guess, params, seed)) or _from_matches(photos, params, seed)
+    model = _from_guess(photos, guess, params, seed) if guess else _from_matches(photos, params, seed)
     names = [photo.name for photo in photos]
-    if model is None:
+    if not model.placed.any():
         raise VggsError(f"cannot find cameras for {some_of(names, 3)}: too few features match; {_ADVICE}")
     if not model.placed.all():
         left_out = [name for name, placed in zip(names, model.placed, strict=True) if not placed]
@@ -57,6 +58,11 @@ def find_cameras(
             f"left out {len(left_out)} photos that match no others: {some_of(left_out, 20)}; {_ADVICE}"
         )
     model.bundle.report(names, model.placed)
+    if model.source == "colmap" and not model.bundle.focal_is_known and not all(p.focal_px for p in photos):
+        log.warning(
+            "the photos have no focal length in their EXIF and their matches do not fix one, so the shape "
+            "may be stretched in depth; add photos from higher and lower, or give the originals"
+        )
     log.warning("the cameras were found from the photos, so the scale is arbitrary; y is up")
 
     cloud = model.bundle.placement(model.matches)
@@ -90,61 +96,43 @@ def _rig(photos: Sequence[Photo], guess: Sequence[View] | None, params: PriorPar
     return Rig.sharing_lenses(cameras, [photo.focal_px for photo in photos])
 
 
-def _count(matches: PairMatches) -> int:
-    return sum(map(len, matches.values()))
+def _explained(matches: Matches, verified: PairMatches, bundle: Bundle) -> float:
+    """The share of the verified matches that fit the bundle's cameras."""
+    fitting = matches.on_epipolar_lines(verified, bundle.rig, 4.0)
+    return (1 + sum(map(len, fitting.values()))) / (1 + sum(map(len, verified.values())))
 
 
-def _from_guess(
-    photos: Sequence[Photo], guess: Sequence[View], params: PriorParams, seed: int
-) -> _Model | None:
+def _from_guess(photos: Sequence[Photo], guess: Sequence[View], params: PriorParams, seed: int) -> _Model:
     rough = _rig(photos, guess, params)
-    for tilted in (False, True):
-        matches = Matches([photo.image for photo in photos], rough.cameras, params, posed=True, tilted=tilted)
-        verified = matches.verified(seed)
-        bundle = refined(matches, verified, rough, distortion=True)
-        if not groups(bundle).any() or len({view for pair in verified for view in pair}) == len(photos):
-            break
-    model = _Model("vggt", matches, bundle, np.ones(len(photos), bool))
-    if _count(matches.on_epipolar_lines(verified, bundle.rig, 4.0)) >= _MIN_EXPLAINED * _count(verified):
-        return model
-    log.warning("VGGT's cameras do not fit the matches between the photos")
-    rival = _from_matches(photos, params, seed)
-    return rival if rival and rival.bundle.tracks.count > bundle.tracks.count else model
+    matches = Matches([photo.image for photo in photos], rough.cameras, params, posed=True)
+    verified = matches.verified(seed)
+    bundle = refined(matches, verified, rough, distortion=True)
+    if _explained(matches, verified, bundle) < _MIN_EXPLAINED:
+        log.warning("VGGT's cameras do not fit the matches between the photos")
+        rival = _from_matches(photos, params, seed)
+        if rival.bundle.tracks.count > bundle.tracks.count:
+            return rival
+    elif len(bundle.weak_views):
+        matches.widen(bundle.weak_views, verified)
+        bundle = refined(matches, matches.verified(seed), rough, distortion=True)
+    return _Model("vggt", matches, bundle, np.ones(len(photos), bool))
 
 
-def _from_matches(photos: Sequence[Photo], params: PriorParams, seed: int) -> _Model | None:
-    """The first model that holds every photo, as the settings loosen, or else the largest."""
+def _from_matches(photos: Sequence[Photo], params: PriorParams, seed: int) -> _Model:
     unposed, known_focal = _rig(photos, None, params), [bool(photo.focal_px) for photo in photos]
-    models = []
-    for tilted in (False, True):
-        if tilted:
-            log.info("Some photos are not placed yet; looking again, for features seen from wider apart")
-        matches = Matches([p.image for p in photos], unposed.cameras, params, posed=False, tilted=tilted)
-        verified = matches.verified(seed)
-        cameras: dict[int, Camera] = {}
-        for loose in (False, True):
-            if verified and len(cameras) < len(photos):
-                found = map_incrementally(unposed, known_focal, matches.pixels, verified, loose, seed)
-                cameras = max(cameras, found, key=len)
-        if not cameras:
-            continue
-        rough = replace(unposed, cameras=[cameras.get(v, camera) for v, camera in enumerate(unposed.cameras)])
-        rough = replace(rough, lens=_first_placed(unposed.lens, cameras))
-        matches.keep_views(set(cameras))
-        verified = {pair: spots for pair, spots in verified.items() if set(pair) <= set(cameras)}
-        bundle = refined(matches, verified, rough, distortion=True)
-        if bundle.tracks.count:
-            models.append(_Model("colmap", matches, bundle, bundle.observations > 0))
-            if models[-1].placed.all():
-                break
-    return max(models, key=lambda model: (model.placed.sum(), model.bundle.tracks.count), default=None)
+    matches = Matches([photo.image for photo in photos], unposed.cameras, params, posed=False)
 
+    def attempt(verified: PairMatches) -> Bundle:
+        rough = rough_rig(unposed, known_focal, matches.pixels, verified, seed)
+        return refined(matches, verified, rough, distortion=True)
 
-def _first_placed(lens: np.ndarray, cameras: dict[int, Camera]) -> np.ndarray:
-    """The lenses, with each view that has no camera taken out of its group."""
-    groups = np.where([view in cameras for view in range(len(lens))], lens, -1 - np.arange(len(lens)))
-    _, firsts, inverse = np.unique(groups, return_index=True, return_inverse=True)
-    return firsts[inverse]
+    verified = matches.verified(seed)
+    bundle = attempt(verified)
+    if len(bundle.weak_views):
+        matches.widen(bundle.weak_views, verified)
+        attempts = attempt(matches.verified(seed)), bundle
+        bundle = max(attempts, key=lambda fit: (np.count_nonzero(fit.observations), -len(fit.weak_views)))
+    return _Model("colmap", matches, bundle, bundle.observations > 0)
 
 
 def _with_prior_points(cloud: Placement, guess: Sequence[View]) -> Placement:

@@ -10,12 +10,14 @@ from vggs.arguments.priors import PriorParams
 from vggs.priors.cameras import colmap
 from vggs.priors.cameras.features import detect, nearest_neighbours
 from vggs.priors.cameras.rig import Rig
-from vggs.priors.cameras.tracks import PairMatches
+from vggs.priors.cameras.tracks import PairMatches, among
 from vggs.scene.camera import Camera
 from vggs.scene.loading import in_threads
+from vggs.utils.log import log
 
 _COARSE_FEATURES = 1500
 _DISTINCT_RATIO = 0.8
+_WIDE_PARTNERS = 2
 
 
 def working_camera(camera: Camera, params: PriorParams) -> Camera:
@@ -33,7 +35,6 @@ class Matches:
         params: PriorParams,
         *,
         posed: bool,
-        tilted: bool = False,
     ) -> None:
         """`cameras` give the working sizes and, if they are `posed`, tell which photos to compare."""
         self.cameras = cameras
@@ -43,11 +44,31 @@ class Matches:
         ]
         self.greys = [cv2.cvtColor(image, cv2.COLOR_RGB2GRAY) for image in self.images]
         # OpenCV spreads one photo over the cores, and needs half a gigabyte for it.
-        self._features = [detect(grey, max(params.max_features, 2), tilted) for grey in self.greys]
-        self.pixels = [features.pixels for features in self._features]
-        self._spots = [features.spots() for features in self._features]
-        pairs = self._likely_pairs(params.match_partners, posed)
-        self._candidates = dict(zip(pairs, map(self._match, pairs), strict=True))
+        self._count = max(params.max_features, 2)
+        self._features = [detect(grey, self._count) for grey in self.greys]
+        self._candidates = {
+            pair: self._match(pair) for pair in self._likely_pairs(params.match_partners, posed)
+        }
+
+    @property
+    def pixels(self) -> list[np.ndarray]:
+        """Each view's features (N, 2)."""
+        return [features.pixels for features in self._features]
+
+    def widen(self, views: np.ndarray, verified: PairMatches) -> None:
+        """Match the `views` again with their best partners, by features that bear wider baselines."""
+        log.info("Some photos are weakly matched; looking again, for features seen from wider apart")
+
+        def promise(pair: tuple[int, int]) -> tuple[int, int]:
+            return len(verified.get(pair, ())), int((self._candidates[pair][1] < _DISTINCT_RATIO).sum())
+
+        ranked = sorted(self._candidates, key=promise, reverse=True)
+        pairs = {
+            pair for view in views for pair in [pair for pair in ranked if view in pair][:_WIDE_PARTNERS]
+        }
+        for view in {view for pair in pairs for view in pair}:
+            self._features[view] = self._features[view].with_tilted(self.greys[view], self._count // 2)
+        self._candidates |= {pair: self._match(pair) for pair in pairs}
 
     def _likely_pairs(self, partners: int, posed: bool) -> list[tuple[int, int]]:
         count = len(self.cameras)
@@ -73,15 +94,11 @@ class Matches:
         """Pairs of spots (M, 2), each spot once, and their ratios (M,)."""
         first, second = (self._features[view] for view in pair)
         matches, ratios = nearest_neighbours(first.descriptors, second.descriptors, second.pixels)
-        spots = np.column_stack([self._spots[view][matches[:, side]] for side, view in enumerate(pair)])
+        spots = np.column_stack([first.spots[matches[:, 0]], second.spots[matches[:, 1]]])
         kept = np.argsort(ratios, kind="stable")
         for side in (0, 1):
             kept = kept[np.sort(np.unique(spots[kept, side], return_index=True)[1])]
         return spots[kept], ratios[kept]
-
-    def keep_views(self, views: set[int]) -> None:
-        """Forget the matches of all other views."""
-        self._candidates = {pair: found for pair, found in self._candidates.items() if set(pair) <= views}
 
     def color(self, view: int, x: int, y: int) -> np.ndarray:
         image = self.images[view]
@@ -105,7 +122,7 @@ class Matches:
 
     def on_epipolar_lines(self, matches: PairMatches, rig: Rig, tolerance_px: float) -> PairMatches:
         centers, kept = rig.centers, {}
-        for (a, b), spots in matches.items():
+        for (a, b), spots in among(matches, rig.placed).items():
             first, second = (
                 rig.directions(np.full(len(spots), view), self.pixels[view][spots[:, side]])
                 for side, view in enumerate((a, b))

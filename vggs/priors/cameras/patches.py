@@ -20,6 +20,10 @@ _ITERATIONS = 8
 _MIN_CORRELATION = 0.85
 _MAX_SHIFT_PX = 3.0
 _CHUNK = 4096
+_SEARCH_PX = np.arange(-40, 41, 2.5)
+_SEARCH_POINTS = 600
+_SEARCH_ANGLE = np.radians(55)
+_SEARCH_CORRELATION = 0.9
 
 
 def align_patches(
@@ -29,7 +33,7 @@ def align_patches(
 
     Returns the tracks, and which observations (O,) were aligned. The others have not moved.
     """
-    photos = [cv2.GaussianBlur(grey.astype(np.float32), (0, 0), 0.7) for grey in greys]
+    photos = _smoothed(greys)
     rays = rig.directions(tracks.view, tracks.pixels)
     middles = tracks.sum_by_point(rays)[tracks.point]
     middles /= np.linalg.norm(middles, axis=1, keepdims=True)
@@ -46,6 +50,40 @@ def align_patches(
         aligned[chunk] = good = (correlation > _MIN_CORRELATION) & (shifts < _MAX_SHIFT_PX)
         pixels[chunk[good]] = found[good]
     return replace(tracks, pixels=pixels), aligned
+
+
+def extend_tracks(
+    greys: Sequence[np.ndarray], rig: Rig, tracks: Tracks, points: np.ndarray, views: np.ndarray
+) -> Tracks:
+    """Look for points in those of the `views` where no feature matched them, along the epipolar line."""
+    photos, rays, parts = _smoothed(greys), rig.directions(tracks.view, tracks.pixels), [tracks]
+    for view in views:
+        camera = rig.cameras[view]
+        own_rays = (points - camera.center) / np.linalg.norm(points - camera.center, axis=1, keepdims=True)
+        cosines = (rays * own_rays[tracks.point]).sum(1)
+        anchors = np.lexsort((-cosines, tracks.point))[tracks.firsts]
+        expected = rig.project(np.full(len(points), view), points)
+        inside = ((expected > 0) & (expected < (camera.width, camera.height))).all(1)
+        unseen = tracks.sum_by_point(tracks.view == view) == 0
+        (chosen,) = np.nonzero(inside & unseen & (cosines[anchors] > np.cos(_SEARCH_ANGLE)))
+        if not len(chosen):
+            continue
+        chosen = chosen[:: len(chosen) // _SEARCH_POINTS + 1]
+        anchors, targets, spots = anchors[chosen], np.full(len(chosen), view), points[chosen]
+        source = tracks.view[anchors], tracks.pixels[anchors]
+        along = rig.project(targets, spots + 1e-3 * (spots - rig.centers[source[0]])) - expected[chosen]
+        along /= np.linalg.norm(along, axis=1, keepdims=True) + 1e-12
+        slants = _plane_warps(rig, *source, targets, spots, (rays[anchors] + own_rays[chosen]) / 2)
+        guesses = np.repeat(slants[:, None], len(_SEARCH_PX), 1)
+        guesses[..., 2] = expected[chosen] + _SEARCH_PX[:, None, None] * along
+        found, correlation = _fit_warps(photos, *source, targets, np.concatenate(guesses))
+        good = correlation > _SEARCH_CORRELATION
+        parts.append(Tracks(chosen[good], targets[good], found[good]))
+    return Tracks.joined(parts)
+
+
+def _smoothed(greys: Sequence[np.ndarray]) -> list[np.ndarray]:
+    return [cv2.GaussianBlur(grey.astype(np.float32), (0, 0), 0.7) for grey in greys]
 
 
 def _plane_warps(

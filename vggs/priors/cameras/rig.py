@@ -18,6 +18,8 @@ class Rig:
     """(V,) k of COLMAP's SIMPLE_RADIAL model: a ray (x, y, 1) is seen at (x, y) * (1 + k * (x² + y²))."""
     lens: np.ndarray
     """(V,) for each view, the first of those that share its intrinsics."""
+    unplaced: frozenset[int] = frozenset()
+    """The views whose pose means nothing."""
 
     @classmethod
     def sharing_lenses(cls, cameras: Sequence[Camera], tags: Sequence[object] | None = None) -> Self:
@@ -36,6 +38,10 @@ class Rig:
             fx, fy = np.median(focals[lens == first], 0).tolist()
             shared.append(replace(camera, fx=fx, fy=fy, cx=cameras[first].cx, cy=cameras[first].cy))
         return cls(shared, np.zeros(len(cameras)), lens)
+
+    @property
+    def placed(self) -> set[int]:
+        return set(range(len(self.cameras))) - self.unplaced
 
     @property
     def centers(self) -> np.ndarray:

@@ -1,7 +1,7 @@
 """Points as they are seen in several photos, and where they lie."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
 import numpy as np
 from scipy.sparse import coo_array
@@ -12,6 +12,10 @@ from vggs.priors.cameras.rig import Rig
 PairMatches = dict[tuple[int, int], np.ndarray]
 """For a pair of views, (M, 2) indices of their features."""
 _MIN_PARALLAX = np.radians(0.5)
+
+
+def among(matches: PairMatches, views: set[int]) -> PairMatches:
+    return {pair: spots for pair, spots in matches.items() if views.issuperset(pair)}
 
 
 def components(first: np.ndarray, second: np.ndarray, count: int) -> np.ndarray:
@@ -40,6 +44,13 @@ class Tracks:
         _, slot, uses = np.unique(point * len(pixels) + view, return_inverse=True, return_counts=True)
         order = np.argsort(point, kind="stable")
         return cls(point[order], view[order], np.concatenate(pixels)[order]).subset(uses[slot][order] == 1)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Tracks"]) -> "Tracks":
+        """The observations of all the parts, which number the points alike."""
+        point, view, pixels = (np.concatenate(arrays) for arrays in zip(*map(astuple, parts), strict=True))
+        order = np.argsort(point, kind="stable")
+        return cls(point[order], view[order], pixels[order])
 
     @property
     def count(self) -> int:
