@@ -115,6 +115,12 @@ def test_floaters_go_and_separate_objects_stay(planes):
     assert len(np.unique(clean.faces)) == len(clean.vertices) == len(clean.colors) == len(clean.confidence)
 
 
+def test_a_fragment_beside_an_object_is_kept():
+    depth = np.zeros((72, 96))
+    depth[5:45, 5:45], depth[10:17, 47:54], depth[60:67, 85:92] = 2, 2.1, 2.2
+    assert depths(fused([depth_map(frontal(), depth)])) == {2, 2.1}
+
+
 def test_a_large_piece_that_other_views_see_through_is_a_floater():
     depth = np.full((72, 96), 2.0)
     depth[20:50, 30:70] = 1.2

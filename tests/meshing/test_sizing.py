@@ -33,7 +33,7 @@ def test_a_room_keeps_its_far_walls_and_its_near_subject():
     depth = (1 / np.abs(CAMERA.rays() / (2.5, 1.4, 7.0)).max(-1)).copy()
     depth[SUBJECT] = 1.6
     mesh = fused([depth_map(CAMERA, depth)])
-    assert covered(mesh, depth)[1:-1, 1:-1].mean() > 0.99
+    assert covered(mesh, depth).mean() > 0.98
 
 
 @pytest.mark.parametrize("sky_rows", [20, 80])

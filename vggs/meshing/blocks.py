@@ -1,9 +1,9 @@
 """Addressing a sparse grid: a cell's three integer coordinates are packed into one sortable key."""
 
-from collections.abc import Iterator
-
 import torch
 from torch import Tensor
+
+from vggs.meshing.indexing import pick
 
 BLOCK = 4
 """Voxels along a block's side. Small blocks hug the surface, so few voxels are wasted."""
@@ -11,7 +11,6 @@ BLOCK_VOXELS = BLOCK**3
 
 _BITS = 21
 _MIDDLE = 1 << (_BITS - 1)
-_CHUNK_ELEMENTS = {"cpu": 1 << 18, "cuda": 1 << 21}
 
 
 def pack(cells: Tensor) -> Tensor:
@@ -56,10 +55,4 @@ def grown(keys: Tensor) -> Tensor:
 def find(keys: Tensor, wanted: Tensor) -> Tensor:
     """The index of each wanted key in the sorted `keys`, or len(keys) if it is absent."""
     index = torch.searchsorted(keys, wanted).clamp_(max=len(keys) - 1)
-    return index.masked_fill_(keys.take(index) != wanted, len(keys))
-
-
-def chunks(count: int, elements_each: int, device: torch.device) -> Iterator[slice]:
-    """Slices of `count` items that stay in a CPU's cache, or keep a GPU busy in little memory."""
-    step = max(1, _CHUNK_ELEMENTS[device.type] // elements_each)
-    return (slice(start, start + step) for start in range(0, count, step))
+    return index.masked_fill_(pick(keys, index) != wanted, len(keys))

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from vggs.meshing.blocks import chunks
 from vggs.meshing.depth_map import transform
+from vggs.meshing.indexing import chunks, pick, pick_columns, true_at
 from vggs.meshing.mesh import Mesh
 from vggs.scene.camera import Camera
 
@@ -50,20 +50,20 @@ def draw_mesh(mesh: Mesh, camera: Camera, device: torch.device | str = "cpu") ->
     for part in chunks(len(faces), 2, nearest.device):
         _cover(nearest, screen, faces[part].T.long().contiguous(), part.start, camera)
 
-    pixel = (nearest != _NOTHING).nonzero()[:, 0]
+    pixel = true_at(nearest != _NOTHING)
     corners = faces[nearest[pixel] & (1 << _FACE_BITS) - 1].T.long().contiguous()
-    x, y, inverse = (values.take(corners) for values in screen)
+    x, y, inverse = (pick(values, corners) for values in screen)
     shares = _barycentric(x - pixel % camera.width, y - pixel // camera.width) * inverse
     depth = 1 / shares.sum(0)
     shares *= depth
     colors = (torch.from_numpy(mesh.colors).to(device)[corners] * shares[..., None]).sum(0)
-    confidence = (torch.from_numpy(mesh.confidence).to(device).take(corners) * shares).sum(0)
+    confidence = (pick(torch.from_numpy(mesh.confidence).to(device), corners) * shares).sum(0)
 
     def image(values: Tensor, background: int) -> np.ndarray:
         canvas = values.new_full((len(nearest), *values.shape[1:]), background).index_copy_(0, pixel, values)
         return canvas.unflatten(0, (camera.height, camera.width)).cpu().numpy()
 
-    shaded = image(_shade(local[:, corners]), _BACKGROUND)
+    shaded = image(_shade(pick_columns(local, corners)), _BACKGROUND)
     return Drawing(image(depth, 0), shaded, image(colors.round_().byte(), _BACKGROUND), image(confidence, 0))
 
 
@@ -75,22 +75,21 @@ def _barycentric(x: Tensor, y: Tensor) -> Tensor:
 
 def _cover(nearest: Tensor, screen: Tensor, corners: Tensor, first_face: int, camera: Camera) -> None:
     """Lower `nearest` (H * W,), which packs a depth's bits above a face's number, by triangles (3, n)."""
-    x, y = screen[0].take(corners), screen[1].take(corners)
+    x, y = pick(screen[0], corners), pick(screen[1], corners)
     left, top = x.amin(0).ceil_().clamp_(min=0), y.amin(0).ceil_().clamp_(min=0)
     width = (x.amax(0).floor_().clamp_(max=camera.width - 1) - left + 1).clamp_(min=0)
     height = (y.amax(0).floor_().clamp_(max=camera.height - 1) - top + 1).clamp_(min=0)
     counts = (width * height).nan_to_num_(0, 0).long()
     ends = counts.cumsum(0)
-    total = int(ends[-1])
+    starts, total = ends - counts, int(ends[-1])
     for part in chunks(total, 1, nearest.device):
         number = torch.arange(part.start, min(part.stop, total), device=nearest.device)
         face = torch.searchsorted(ends, number, right=True)
-        number -= (ends - counts).take(face)
-        across = width.take(face).long()
-        column, row = left.take(face) + number % across, top.take(face) + number // across
-        spread = face.expand(3, -1)
-        shares = _barycentric(x.gather(1, spread) - column, y.gather(1, spread) - row)
-        depth = 1 / (shares * screen[2].take(corners.gather(1, spread))).sum(0)
+        number -= pick(starts, face)
+        across = pick(width, face).long()
+        column, row = pick(left, face) + number % across, pick(top, face) + number // across
+        shares = _barycentric(pick_columns(x, face) - column, pick_columns(y, face) - row)
+        depth = 1 / (shares * pick(screen[2], pick_columns(corners, face))).sum(0)
         packed = (depth.view(torch.int32).long() << _FACE_BITS) + (face + first_face)
         packed = torch.where(shares.amin(0) >= 0, packed, _NOTHING)
         nearest.scatter_reduce_(0, row.long() * camera.width + column.long(), packed, "amin")

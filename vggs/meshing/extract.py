@@ -10,7 +10,7 @@ from vggs.meshing.depth_map import DepthMap, pixel_rays, transform
 from vggs.meshing.marching import marching_cubes
 from vggs.meshing.mesh import Mesh
 from vggs.meshing.observation import RayObservation
-from vggs.meshing.pieces import real_vertices
+from vggs.meshing.pieces import without_floaters
 from vggs.meshing.plane_observation import PlaneObservation
 from vggs.meshing.sizing import check_params, choose_grid, fitting_stride
 from vggs.meshing.trimming import VotedMesh, trim
@@ -52,8 +52,7 @@ def extract_mesh(
         raw = trim(raw, normals, views)
     if not len(raw.faces):
         raise VggsError(_EMPTY + "the depth maps give no surface; try a smaller --voxel_size")
-    clean = raw.with_faces(real_vertices(raw.faces, raw.votes, params).take(raw.faces[:, 0]))
-    return _to_host(raw, frame), _to_host(clean, frame)
+    return _to_host(raw, frame), _to_host(without_floaters(raw, voxel, params), frame)
 
 
 def _masked(view: DepthMap, bounds: np.ndarray | None) -> DepthMap:

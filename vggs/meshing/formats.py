@@ -17,12 +17,11 @@ _FLOAT32_REACH = 64
 
 def save_mesh(mesh: Mesh, path: Path) -> None:
     """Write the format that the suffix names. Only PLY holds the confidence."""
-    encoders = {".ply": _encode_ply, ".obj": _encode_obj, ".glb": _encode_glb}
+    encoders = {".ply": _encode_ply, ".obj": _encode_obj, ".glb": encode_glb}
     if path.suffix.lower() not in encoders:
         raise VggsError(f"cannot write {path}: a mesh's name must end in {', '.join(encoders)}")
     with atomic_path(path) as partial, partial.open("wb") as file:
-        for part in encoders[path.suffix.lower()](mesh):
-            file.write(part if isinstance(part, bytes) else np.ascontiguousarray(part).data)
+        file.writelines(encoders[path.suffix.lower()](mesh))
 
 
 def load_mesh(path: Path) -> Mesh:
@@ -52,7 +51,7 @@ def _needs_doubles(vertices: np.ndarray) -> bool:
     return bool(np.abs(some).max() > _FLOAT32_REACH * np.ptp(some, axis=0).max())
 
 
-def _encode_ply(mesh: Mesh) -> list[bytes | np.ndarray]:
+def _encode_ply(mesh: Mesh) -> list[bytes]:
     # plyfile writes list properties one face at a time, which takes seconds.
     kind, code = ("double", "<f8") if _needs_doubles(mesh.vertices) else ("float", "<f4")
     vertices = np.empty(len(mesh.vertices), [("xyz", code, 3), ("rgb", "u1", 3), ("confidence", "<f4")])
@@ -70,10 +69,10 @@ def _encode_ply(mesh: Mesh) -> list[bytes | np.ndarray]:
         "property list uchar int vertex_indices",
         "end_header\n",
     ]
-    return ["\n".join(header).encode(), vertices, faces]
+    return ["\n".join(header).encode(), vertices.tobytes(), faces.tobytes()]
 
 
-def _encode_obj(mesh: Mesh) -> list[bytes | np.ndarray]:
+def _encode_obj(mesh: Mesh) -> list[bytes]:
     number = b"%.17g " if _needs_doubles(mesh.vertices) else b"%.9g "
     tables = {
         b"v " + 3 * number + b"%.4f %.4f %.4f\n": np.hstack([mesh.vertices, mesh.colors / 255]),
@@ -86,23 +85,30 @@ def _encode_obj(mesh: Mesh) -> list[bytes | np.ndarray]:
     ]
 
 
-def _encode_glb(mesh: Mesh) -> list[bytes | np.ndarray]:
-    # glTF has single precision only, so a distant mesh's place goes into its node. Its colours are linear.
+def encode_glb(mesh: Mesh, lit: bool = False) -> list[bytes]:
+    """The file's parts. glTF has single precision only, so a distant mesh's place goes into its node.
+
+    Unless `lit`, viewers are asked to add no light: the photos' own is in the colours.
+    """
     origin = mesh.vertices.mean(0) if _needs_doubles(mesh.vertices) else np.zeros(3)
     positions = (mesh.vertices - origin).astype("<f4")
+    # Its colours are linear.
     levels = np.arange(256) / 255
     linear = np.where(levels <= 0.04045, levels / 12.92, ((levels + 0.055) / 1.055) ** 2.4)
     arrays = [positions, linear.astype("<f4")[mesh.colors], mesh.faces.astype("<u4")]
     starts = np.cumsum([0] + [array.nbytes for array in arrays]).tolist()
     vectors = {"componentType": 5126, "count": len(positions), "type": "VEC3"}
     primitive = {"attributes": {"POSITION": 0, "COLOR_0": 1}, "indices": 2, "material": 0}
+    extensions: dict[str, dict[str, str]] = {} if lit else {"KHR_materials_unlit": {}}
+    material = {"pbrMetallicRoughness": {"metallicFactor": 0}, "doubleSided": True, "extensions": extensions}
     document = {
         "asset": {"version": "2.0", "generator": "vggs"},
         "scene": 0,
         "scenes": [{"nodes": [0]}],
         "nodes": [{"mesh": 0, "translation": origin.tolist()}],
         "meshes": [{"primitives": [primitive]}],
-        "materials": [{"pbrMetallicRoughness": {"metallicFactor": 0}, "doubleSided": True}],
+        "materials": [material],
+        "extensionsUsed": ["KHR_materials_unlit"],
         "accessors": [
             {"bufferView": 0, **vectors, "min": positions.min(0).tolist(), "max": positions.max(0).tolist()},
             {"bufferView": 1, **vectors},
@@ -117,4 +123,4 @@ def _encode_glb(mesh: Mesh) -> list[bytes | np.ndarray]:
     text = json.dumps(document).encode()
     text += b" " * (-len(text) % 4)
     header = struct.pack("<4sIII4s", b"glTF", 2, 28 + len(text) + starts[-1], len(text), b"JSON")
-    return [header, text, struct.pack("<I4s", starts[-1], b"BIN"), *arrays]
+    return [header, text, struct.pack("<I4s", starts[-1], b"BIN"), *(array.tobytes() for array in arrays)]

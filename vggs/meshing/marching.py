@@ -6,7 +6,8 @@ from itertools import product
 import torch
 from torch import Tensor
 
-from vggs.meshing.blocks import BLOCK, BLOCK_VOXELS, block_offsets, chunks, find, key_offsets, unpack
+from vggs.meshing.blocks import BLOCK, BLOCK_VOXELS, block_offsets, find, key_offsets, unpack
+from vggs.meshing.indexing import chunks, pick, pick_columns, true_at
 
 _Edge = tuple[int, int]
 """A cell's edge: its lower corner (bit a set for a step along axis a), and its axis."""
@@ -79,21 +80,21 @@ def _crossed_edges(signs: Tensor, neighbours: Tensor) -> Tensor:
     owner = (x // BLOCK * 2 + y // BLOCK) * 2 + z // BLOCK
     within = (x % BLOCK * BLOCK + y % BLOCK) * BLOCK + z % BLOCK
     # The block is the fastest axis, so that every slice below is long and contiguous.
-    voxels = (neighbours * BLOCK_VOXELS)[owner].add_(within[:, None])
-    cases = signs.take(voxels).view(_APRON, _APRON, _APRON, blocks)
+    voxels = (neighbours * BLOCK_VOXELS).index_select(0, owner).add_(within[:, None])
+    cases = pick(signs, voxels).view(_APRON, _APRON, _APRON, blocks)
     cases = cases[:-1].add(cases[1:], alpha=2)
     cases = cases[:, :-1].add(cases[:, 1:], alpha=4)
     cases = cases[:, :, :-1].add(cases[:, :, 1:], alpha=16).flatten()
-    cells = ((cases > 0) & (cases < 255)).nonzero()[:, 0]
-    cases = cases.take(cells).long()
-    triangles = counts.take(cases)
+    cells = true_at((cases > 0) & (cases < 255))
+    cases = pick(cases, cells).long()
+    triangles = pick(counts, cases)
     cell = torch.repeat_interleave(triangles)
-    rows = (cases * _MOST_TRIANGLES - triangles.cumsum(0) + triangles).take(cell)
+    rows = pick(cases * _MOST_TRIANGLES - triangles.cumsum(0) + triangles, cell)
     rows += torch.arange(len(cell), device=device)
     x, y, z = block_offsets(BLOCK, device)
-    first_corner = (((x * _APRON + y) * _APRON + z) * blocks).take(cells // blocks) + cells % blocks
-    corners = (case_edges // 3 * blocks).index_select(0, rows).add_(first_corner.take(cell)[:, None])
-    return (case_edges % 3).index_select(0, rows).add_(voxels.take(corners), alpha=3)
+    first_corner = pick(((x * _APRON + y) * _APRON + z) * blocks, cells // blocks) + cells % blocks
+    corners = (case_edges // 3 * blocks).index_select(0, rows).add_(pick(first_corner, cell)[:, None])
+    return (case_edges % 3).index_select(0, rows).add_(pick(voxels, corners), alpha=3)
 
 
 def marching_cubes(keys: Tensor, distances: Tensor) -> tuple[Tensor, Tensor]:
@@ -107,29 +108,29 @@ def marching_cubes(keys: Tensor, distances: Tensor) -> tuple[Tensor, Tensor]:
     neighbours = find(keys, keys + key_offsets(2, device)[:, None])
     signs = (distances < 0).int().add_(distances.isnan(), alpha=_UNSEEN)
     inside, outside = (signs == 1).any(1), (signs == 0).any(1)
-    crossed = neighbours[:, inside.take(neighbours).any(0) & outside.take(neighbours).any(0)]
+    crossed = neighbours[:, pick(inside, neighbours).any(0) & pick(outside, neighbours).any(0)]
     parts = [_crossed_edges(signs, crossed[:, part]) for part in chunks(crossed.shape[1], _APRON**3, device)]
     face_edges = torch.cat([*parts, keys.new_empty(0, 3)])
     del signs, parts
 
     used = torch.zeros(3 * distances.numel(), dtype=torch.bool, device=device)
-    edges = used.index_fill_(0, face_edges.flatten(), True).nonzero()[:, 0]
+    edges = true_at(used.index_fill_(0, face_edges.flatten(), True))
     numbers = torch.empty(len(used), dtype=torch.int32, device=device)
     numbers[edges] = torch.arange(len(edges), dtype=torch.int32, device=device)
-    return _place_vertices(keys, distances, neighbours, edges), numbers.take(face_edges).long()
+    return _place_vertices(keys, distances, neighbours, edges), pick(numbers, face_edges).long()
 
 
 def _place_vertices(keys: Tensor, distances: Tensor, neighbours: Tensor, edges: Tensor) -> Tensor:
     """(3, V) points where the distance is zero along `edges`."""
     start, axis = edges // 3, edges % 3
     block, within = start // BLOCK_VOXELS, start % BLOCK_VOXELS
-    position = block_offsets(BLOCK, keys.device)[:, within]
-    leaves = position.gather(0, axis[None])[0] == BLOCK - 1
-    stride = keys.new_tensor([BLOCK * BLOCK, BLOCK, 1]).take(axis)
-    end_block = neighbours[(4 >> axis) * leaves, block]
+    position = pick_columns(block_offsets(BLOCK, keys.device), within)
+    leaves = pick(block_offsets(BLOCK, keys.device) == BLOCK - 1, axis * BLOCK_VOXELS + within)
+    stride = pick(keys.new_tensor([BLOCK * BLOCK, BLOCK, 1]), axis)
+    end_block = pick(neighbours, (4 >> axis) * leaves * len(keys) + block)
     end = end_block * BLOCK_VOXELS + within + stride * (1 - BLOCK * leaves)
-    here, there = distances.take(start), distances.take(end)
+    here, there = pick(distances, start), pick(distances, end)
     # Staying off the corners keeps vertices distinct where a distance is exactly zero.
     share = (here / (here - there)).clamp_(0.002, 0.998)
-    vertices = position.add_(unpack(keys)[:, block], alpha=BLOCK).float()
+    vertices = position.add_(pick_columns(unpack(keys), block), alpha=BLOCK).float()
     return vertices.scatter_add_(0, axis[None], share[None])

@@ -13,6 +13,7 @@ from torch.nn.functional import pad
 from vggs.arguments.meshing import MeshParams
 from vggs.meshing.blocks import BLOCK
 from vggs.meshing.depth_map import DepthMap, pixel_rays, slopes, smoothed, transform
+from vggs.meshing.indexing import pick, pick_columns, true_at
 
 _MOST_SMOOTHING_PASSES = 8
 
@@ -38,7 +39,7 @@ class Observation(ABC):
         top, bottom = used.any(1).nonzero()[[0, -1], 0].tolist()
         left, right = used.any(0).nonzero()[[0, -1], 0].tolist()
         self._window = slice(top, bottom + 1), slice(left, right + 1)
-        self._color = view.color[:, self._window[0], self._window[1]]
+        self._color = view.color[:, self._window[0], self._window[1]].contiguous()
         inverse = self.cropped(view.depth).reciprocal_().nan_to_num_(posinf=0)
         height, width = inverse.shape
         camera = view.camera
@@ -84,16 +85,18 @@ class Observation(ABC):
     def surface_points(self) -> Tensor:
         """(3, N) world points on the surface: one a pixel, and more where pixels lie about a block apart."""
         camera, device = self.camera, self.solid.device
-        pixel = self.solid.flatten().nonzero()[:, 0]
-        ray_x, ray_y = (ray.expand_as(self.solid).flatten().take(pixel) for ray in pixel_rays(camera, device))
+        pixel = true_at(self.solid)
+        ray_x, ray_y = (
+            pick(ray.expand_as(self.solid).flatten(), pixel) for ray in pixel_rays(camera, device)
+        )
         inverse, slope_x, slope_y = (
-            values.take(pixel) for values in (self.inverse_depth, self._slope_x, self._slope_y)
+            pick(values, pixel) for values in (self.inverse_depth, self._slope_x, self._slope_y)
         )
         spacing = inverse * (0.75 * BLOCK * self.voxel)
         across = (slope_x.abs() / inverse).add_(1 / camera.fx).div_(spacing).ceil_()
         down = (slope_y.abs() / inverse).add_(1 / camera.fy).div_(spacing).ceil_()
 
-        wide = (across * down > 1).nonzero()[:, 0]
+        wide = true_at(across * down > 1)
         counts = (across[wide] * down[wide]).long()
         source = torch.repeat_interleave(counts)
         number = torch.arange(len(source), device=device) - (counts.cumsum(0) - counts)[source]
@@ -127,7 +130,7 @@ class Observation(ABC):
         """(3, V) colours of the nearest pixels."""
         _, height, width = self._color.shape
         row, column = (row - 1).clamp_(0, height - 1).long(), (column - 1).clamp_(0, width - 1).long()
-        return self._color[:, row, column]
+        return pick_columns(self._color, column.add_(row, alpha=width))
 
 
 class RayObservation(Observation):
@@ -140,7 +143,7 @@ class RayObservation(Observation):
             self._depth *= self.solid
 
     def _along_ray(self, local: Tensor, pixel: Tensor) -> tuple[Tensor, Tensor]:
-        depth = self._depth.take(pixel)
+        depth = pick(self._depth, pixel)
         length = (local[0] * local[0]).addcmul_(local[1], local[1]).addcmul_(local[2], local[2]).sqrt_()
         distance = (depth / local[2].clamp(min=1e-9)).sub_(1).mul_(length)
         weight = (distance + self.truncation).sign_().clamp_(min=0).mul_(depth.sign_())

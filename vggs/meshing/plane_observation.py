@@ -12,6 +12,7 @@ from torch import Tensor
 
 from vggs.arguments.meshing import MeshParams
 from vggs.meshing.depth_map import DepthMap, transform
+from vggs.meshing.indexing import pick, pick_columns, true_at
 from vggs.meshing.observation import Observation, Opinion
 
 _BLUR_VOXELS = 0.5
@@ -60,7 +61,7 @@ class PlaneObservation(Observation):
 
     def _to_plane(self, local: Tensor, pixel: Tensor) -> tuple[Tensor, Tensor, Tensor, list[Tensor]]:
         """Signed distance, its square in bands, the pixel's weight, and its normal."""
-        *normal, distance, weight, per_band2 = (values.take(pixel) for values in self._table)
+        *normal, distance, weight, per_band2 = (pick(values, pixel) for values in self._table)
         for axis in range(3):
             distance.addcmul_(normal[axis], local[axis])
         return distance, per_band2.mul_(distance).mul_(distance), weight, normal
@@ -73,9 +74,11 @@ class PlaneObservation(Observation):
         column, row = self.project(local)
         pixel = self.pixel_at(column, row)
         distance, weight = self._faded(local, pixel)
-        beside = (self._near_edge.take(pixel) & (weight == 0)).flatten().nonzero()[:, 0]
-        pixels = self.pixel_at(column.take(beside) + self._steps_px[0], row.take(beside) + self._steps_px[1])
-        distances, weights = self._faded(local.flatten(1)[:, beside], pixels)
+        beside = true_at(pick(self._near_edge, pixel) & (weight == 0))
+        pixels = self.pixel_at(
+            pick(column, beside) + self._steps_px[0], pick(row, beside) + self._steps_px[1]
+        )
+        distances, weights = self._faded(pick_columns(local, beside), pixels)
         total = weights.sum(0)
         distance.put_(beside, (distances * weights).sum(0) / total.clamp(min=1e-20))
         return distance, weight.put_(beside, total * _OVERHANG_WEIGHT)
@@ -85,11 +88,11 @@ class PlaneObservation(Observation):
         x, y, z = transform(np.pad(self.camera.rotation, ((0, 0), (0, 1))), normals)
         alike = x.mul_(plane[0]).addcmul_(y, plane[1]).addcmul_(z, plane[2])
         near = (bands2 < 1) & (weight > 0)
-        hidden = (local[2] * self.inverse_depth.take(pixel) > 1) & ~near
+        hidden = (local[2] * pick(self.inverse_depth, pixel) > 1) & ~near
         # Only clear space counts, or a silhouette that is a pixel off would eat into the subject.
-        seen_through = ((local[2] + self.truncation).mul_(self._nearest.take(pixel)) < 1) & (local[2] > 0)
+        seen_through = ((local[2] + self.truncation).mul_(pick(self._nearest, pixel)) < 1) & (local[2] > 0)
         doubled = hidden & (bands2 < _SHADOW_BANDS**2) & (alike > _PARALLEL)
-        trust = self._trust.take(pixel)
+        trust = pick(self._trust, pixel)
         supports = near & (alike > _REVERSED)
         # With no other vote, an overhang stays where it is hidden, which closes the cracks behind edges.
         support = (trust * supports).add_(hidden, alpha=_CASTING_VOTE)

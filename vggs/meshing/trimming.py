@@ -6,6 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from vggs.meshing.indexing import pick, pick_columns, true_at
 from vggs.meshing.observation import Observation
 from vggs.meshing.votes import Votes, count_votes
 
@@ -23,13 +24,12 @@ class VotedMesh(NamedTuple):
 
     def with_faces(self, keep: Tensor) -> "VotedMesh":
         """Only the faces where `keep` (F,) is true, and their vertices."""
-        faces = self.faces.index_select(0, keep.nonzero()[:, 0])
+        faces = self.faces.index_select(0, true_at(keep))
         used = keep.new_zeros(self.vertices.shape[1]).index_fill_(0, faces.flatten(), True)
-        index = used.nonzero()[:, 0]
-        vertices, *votes = (
-            values.gather(-1, index.expand(*values.shape[:-1], -1)) for values in (self.vertices, *self.votes)
-        )
-        return VotedMesh(vertices, (used.cumsum(0) - 1).take(faces), Votes(*votes))
+        index = true_at(used)
+        colors, *tallies = self.votes
+        votes = Votes(pick_columns(colors, index), *(pick(tally, index) for tally in tallies))
+        return VotedMesh(pick_columns(self.vertices, index), pick(used.cumsum(0) - 1, faces), votes)
 
 
 def _accepted(votes: Votes) -> Tensor:
@@ -43,7 +43,7 @@ def trim(mesh: VotedMesh, normals: Tensor, views: Sequence[Observation]) -> Vote
     """
     vertices, faces, votes = mesh
     accepted = _accepted(votes)
-    first, second, third = accepted.take(faces).unbind(1)
+    first, second, third = pick(accepted, faces).unbind(1)
     kept = first | second | third
     border = faces[kept & ~(first & second & third)]
     one, other = border.repeat(1, 2).flatten(), border[:, [1, 2, 0, 2, 0, 1]].flatten()

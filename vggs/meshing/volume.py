@@ -6,7 +6,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from vggs.meshing.blocks import BLOCK, BLOCK_VOXELS, around, block_offsets, chunks, find, grown, pack, unpack
+from vggs.meshing.blocks import BLOCK, BLOCK_VOXELS, around, block_offsets, find, grown, pack, unpack
+from vggs.meshing.indexing import chunks, true_at
 from vggs.meshing.observation import Observation
 
 _REGION = 4
@@ -33,7 +34,7 @@ def fuse(views: Sequence[Observation], voxel: float, truncation_voxels: float) -
         if not len(own):
             continue
         own_regions = around(unpack(own) + 0.5, _REGION)
-        chosen = (find(own_regions, regions) < len(own_regions)).nonzero()[:, 0]
+        chosen = true_at(find(own_regions, regions) < len(own_regions))
         local_corners = view.to_camera(corners[:, chosen])
         local_offsets = view.to_camera(offsets)
         local_offsets = local_offsets - local_offsets[:, :1]

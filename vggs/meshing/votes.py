@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from vggs.meshing.blocks import chunks
+from vggs.meshing.indexing import chunks, pick_columns
 from vggs.meshing.observation import Observation
 
 
@@ -25,12 +25,12 @@ def vertex_normals(vertices: Tensor, faces: Tensor) -> Tensor:
     """(3, V) unit normals of vertices (3, V), from their faces (F, 3) by area."""
     normals = torch.zeros_like(vertices)
     for part in chunks(len(faces), 3, faces.device):
-        corners = [corner.expand(3, -1) for corner in faces[part].T.contiguous()]
-        first, second, third = (vertices.gather(1, corner) for corner in corners)
+        corners = faces[part].T.contiguous()
+        first, second, third = (pick_columns(vertices, corner) for corner in corners)
         u, v = second.sub_(first), third.sub_(first)
         areas = torch.stack([u[i] * v[j] - u[j] * v[i] for i, j in ((1, 2), (2, 0), (0, 1))])
         for corner in corners:
-            normals.scatter_add_(1, corner, areas)
+            normals.scatter_add_(1, corner.expand(3, -1), areas)
     return normals.mul_((normals * normals).sum(0).add_(1e-36).rsqrt_())
 
 

@@ -17,6 +17,10 @@ MOST_VIEWS_SHOWN = 3.0
 """The confidence that is drawn in full red."""
 
 
+def color_confidence(confidence: np.ndarray) -> np.ndarray:
+    return color_values(confidence, 0, MOST_VIEWS_SHOWN)
+
+
 def _fitted(camera: Camera, side: int) -> Camera:
     return camera.reduced(max(camera.width, camera.height) / side)
 
@@ -70,7 +74,7 @@ def mesh_panels(mesh: Mesh, camera: Camera, device: str) -> dict[str, Image.Imag
     panels = {}
     for place, viewpoint in (("from a photo's camera", camera), ("from the side", side_view(mesh, camera))):
         drawing = draw_mesh(mesh, viewpoint, device)
-        confidence = color_values(drawing.confidence, 0, MOST_VIEWS_SHOWN)
+        confidence = color_confidence(drawing.confidence)
         panels[f"colour, {place}"] = drawing.colored
         panels[f"shape, {place}"] = drawing.shaded
         panels[f"confidence, {place}"] = np.where(drawing.depth[..., None] > 0, confidence, drawing.shaded)
