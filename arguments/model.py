@@ -12,6 +12,10 @@ class ModelParams:
     """The run folder to write."""
     resolution: float | None = None
     """Train at the photos' size divided by this; a value over 32 is a width. Unset: to suit the device."""
+    cpu_megapixels: float = 0.55
+    """Without a resolution, a CPU divides the photos' size by a whole number until it is within this."""
+    gpu_megapixels: float = 0.55
+    """Likewise for a GPU."""
     eval: bool = False
     """Hold out every 8th photo, or the test list of split.json."""
     seed: int = 0

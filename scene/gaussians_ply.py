@@ -1,0 +1,70 @@
+"""The standard Gaussian splatting PLY file. It is in the user's frame."""
+
+from math import log
+from pathlib import Path
+
+import numpy as np
+import torch
+from numpy.lib.recfunctions import structured_to_unstructured
+from plyfile import PlyData, PlyElement, PlyParseError
+
+from vggs.diff_plane_rasterization.layout import gaussian_rows
+from vggs.scene.camera import Frame
+from vggs.scene.gaussians import Gaussians
+from vggs.utils.errors import VggsError
+from vggs.utils.files import atomic_path, reading
+
+_USER_FRAME = Frame()
+_FLOAT32_REACH = 100.0
+"""Farther than this from the user's origin, in normalised units, float32 means would lose detail."""
+
+
+def _names_by_row(sh_degree: int) -> list[str]:
+    """The file's property for each packed row. It stores the higher harmonics colour by colour."""
+    higher = (sh_degree + 1) ** 2 - 1
+    rest = [f"f_rest_{color * higher + term}" for term in range(higher) for color in range(3)]
+    return [*"xyz", *_numbered("scale", 3), *_numbered("rot", 4), "opacity", *_numbered("f_dc", 3), *rest]
+
+
+def _numbered(stem: str, count: int) -> list[str]:
+    return [f"{stem}_{index}" for index in range(count)]
+
+
+def save_gaussians(gaussians: Gaussians, path: Path, frame: Frame = _USER_FRAME) -> None:
+    """Save Gaussians that are in `frame`."""
+    rows = dict(zip(_names_by_row(gaussians.sh_degree), gaussians.packed.detach().cpu().numpy(), strict=True))
+    rows.update(zip("xyz", frame.to_user(np.stack([rows[axis] for axis in "xyz"], 1)).T, strict=True))
+    rows.update({name: rows[name] - log(frame.scale) for name in _numbered("scale", 3)})
+    is_far = (
+        np.abs(frame.origin).max() * frame.scale > _FLOAT32_REACH or gaussians.packed.dtype == torch.float64
+    )
+    harmonics = [*_numbered("f_dc", 3), *_numbered("f_rest", 3 * (gaussians.sh_degree + 1) ** 2 - 3)]
+    others = ["nx", "ny", "nz", *harmonics, "opacity", *_numbered("scale", 3), *_numbered("rot", 4)]
+    layout = [(axis, "<f8" if is_far else "<f4") for axis in "xyz"] + [(name, "<f4") for name in others]
+    vertices = np.zeros(len(gaussians), layout)
+    # In blocks that stay in the cache, since each column touches every row of the file.
+    for start in range(0, len(vertices), 4096):
+        block = vertices[start : start + 4096]
+        for name, row in rows.items():
+            block[name] = row[start : start + 4096]
+    with atomic_path(path) as partial:
+        PlyData([PlyElement.describe(vertices, "vertex")]).write(partial)
+
+
+def load_gaussians(path: Path | str, frame: Frame = _USER_FRAME) -> Gaussians:
+    """Load a file of ours or of any other trainer into `frame`, on the CPU."""
+    with reading(Path(path), PlyParseError):
+        vertices = PlyData.read(path)["vertex"].data
+    present = set(vertices.dtype.names)
+    degrees = {gaussian_rows(degree) - gaussian_rows(0): degree for degree in range(4)}
+    degree = degrees.get(sum(name.startswith("f_rest_") for name in present))
+    if degree is None or not present.issuperset(_names_by_row(degree)):
+        raise VggsError(f"{path} is not a file of 3D Gaussians with harmonics of degree 0 to 3")
+    table = structured_to_unstructured(vertices[_names_by_row(degree)])
+    stays_far = vertices["x"].itemsize == 8 and frame is _USER_FRAME
+    gaussians = Gaussians(
+        torch.from_numpy(table).T.contiguous().to(torch.float64 if stays_far else torch.float32)
+    )
+    gaussians.means.copy_(torch.from_numpy(frame.from_user(table[:, :3])))
+    gaussians.log_scales.add_(log(frame.scale))
+    return gaussians

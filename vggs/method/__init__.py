@@ -1,0 +1,1 @@
+"""The paper's equations as plain functions on tensors. They need nothing but torch."""

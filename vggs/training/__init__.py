@@ -1,0 +1,1 @@
+"""Fitting Gaussians to views: `loop` is the schedule, and `step` is one step."""

@@ -1,0 +1,156 @@
+"""Running stretches of steps: eagerly, or as CUDA graphs over buffers that grow when they overflow."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import torch
+
+from vggs.diff_plane_rasterization.binning import check_pairs
+from vggs.training.fused_update import CURRENT_STEP, OVERFLOW_STEP
+from vggs.training.schedule import VIEW, Schedule
+from vggs.training.state import IN_VIEW, PAIRS
+from vggs.training.step import Step
+from vggs.training.views import TrainingView
+from vggs.utils.kernels.launch import uses_triton
+from vggs.utils.log import log
+
+_HEADROOM = 1.15
+_LEAST_HEADROOM, _MOST_HEADROOM = 1.04, 1.3
+"""Outside these, the capacity is set anew. Unused capacity is still sorted."""
+
+
+class Stepper:
+    """On a GPU the host queues a whole stretch, and only then looks at what happened."""
+
+    def __init__(self, step: Step, schedule: Schedule, views: list[TrainingView], use_graphs: bool) -> None:
+        self.step, self.schedule, self.views = step, schedule, views
+        self.device = step.table.device
+        self.use_graphs = use_graphs and self.device.type == "cuda"
+        self.is_bounded = uses_triton(self.device)
+        self.capacity: int | None = None
+        self.captures = self.overflows = 0
+        self._view_by_step = step.table[:, VIEW].long().tolist()
+        self._graphs: dict[int, torch.cuda.CUDAGraph] = {}
+        self._captured_for: Any = None
+        self._last_graph: torch.cuda.CUDAGraph | None = None
+        self._stream = torch.cuda.Stream(self.device) if self.use_graphs else None
+
+    def _call_for(self, number: int) -> Callable[[], None]:
+        stack = self.views[self._view_by_step[number]].stack
+        return partial(
+            self.step,
+            stack,
+            self.schedule.sh_degree(number),
+            self.schedule.has_geometry(number),
+            self.capacity,
+        )
+
+    def rehearse(self) -> None:
+        """Do each kind of step without effect: that compiles its kernels, and shows if it can be captured."""
+        state, last = self.step.state, self.schedule.params.iterations
+        history = state.history.clone()
+        numbers = [min(number, last) for number in (state.step + 1, self.schedule.params.geometry_from_iter)]
+        for number in sorted({max(number, 1) for number in numbers}):
+            self._set_control(number, overflow=-1)
+            self._call_for(number)()
+            if self.is_bounded:
+                self._fit_capacity(float(state.history[number, PAIRS]))
+            if self.use_graphs and self.step.losses:
+                self._set_control(number, overflow=-1)
+                torch.cuda.synchronize(self.device)
+                with self._or_without_graphs(), torch.cuda.stream(self._stream), _forbid_waiting():
+                    self._call_for(number)()
+                torch.cuda.synchronize(self.device)
+        state.history.copy_(history)
+
+    def advance(self, last: int) -> int | None:
+        """Do the steps up to `last`, all of one kind. Returns the first whose loss is not finite, if any."""
+        state = self.step.state
+        while state.step < last:
+            first = state.step + 1
+            self._set_control(first, overflow=0)
+            for number in range(first, last + 1):
+                self._run(number)
+            overflow = int(self.step.control[OVERFLOW_STEP])
+            state.step = overflow - 1 if overflow else last
+            self.overflows += bool(overflow)
+            # Far enough back to include every view.
+            start = max(1, min(first, last - 2 * len(self.views)))
+            recent = state.history[start : last + 1].cpu()
+            done = recent[: state.step + 1 - start]
+            broken = ~(done[:, :IN_VIEW].sum(1) + done[:, PAIRS:].sum(1)).isfinite()
+            if broken.any():
+                return start + int(broken.int().argmax())
+            if self.is_bounded:
+                self._fit_capacity(float(recent[:, PAIRS].max()))
+        return None
+
+    def _set_control(self, number: int, overflow: int) -> None:
+        self.step.control[CURRENT_STEP].fill_(number)
+        self.step.control[OVERFLOW_STEP].fill_(overflow)
+
+    def _fit_capacity(self, pairs: float) -> None:
+        pairs = max(check_pairs(int(pairs)), 4096)
+        if not pairs * _LEAST_HEADROOM <= (self.capacity or 0) <= pairs * _MOST_HEADROOM:
+            self.capacity = int(pairs * _HEADROOM)
+
+    def _run(self, number: int) -> None:
+        # A graph holds the addresses of the state's tensors, which a new generation replaces.
+        generation = self.step.state.generation
+        kind = (
+            self.schedule.sh_degree(number),
+            self.schedule.has_geometry(number),
+            self.capacity,
+            generation,
+        )
+        if kind != self._captured_for:
+            self._graphs.clear()
+            self._captured_for = kind
+        size = id(self.views[self._view_by_step[number]].stack)
+        if self.use_graphs and size not in self._graphs:
+            with self._or_without_graphs():
+                self._graphs[size] = self._capture(self._call_for(number))
+        if self.use_graphs:
+            self._graphs[size].replay()
+        else:
+            self._call_for(number)()
+
+    def _capture(self, call: Callable[[], None]) -> torch.cuda.CUDAGraph:
+        # Not torch.cuda.graph, which collects garbage and empties the cache: far slower than the capture.
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.stream(self._stream):
+            # Graphs never overlap or keep results, so all share one pool; the last one keeps it alive.
+            graph.capture_begin(self._last_graph.pool() if self._last_graph else None)
+            try:
+                call()
+            finally:
+                graph.capture_end()
+        self._last_graph = graph
+        self.captures += 1
+        return graph
+
+    @contextmanager
+    def _or_without_graphs(self) -> Iterator[None]:
+        try:
+            yield
+        except torch.OutOfMemoryError:
+            raise
+        except RuntimeError as error:
+            self.use_graphs = False
+            reason = str(error).splitlines()[0]
+            log.warning(
+                f"the step cannot be captured as a CUDA graph ({reason}); it runs eagerly, which is slower"
+            )
+
+
+@contextmanager
+def _forbid_waiting() -> Iterator[None]:
+    with warnings.catch_warnings(action="ignore"):
+        torch.cuda.set_sync_debug_mode("error")
+    try:
+        yield
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
