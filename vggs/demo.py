@@ -1,19 +1,31 @@
 """The demo: scikit-image's Middlebury motorcycle pair to a mesh, scored against its true disparity."""
 
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
 import numpy as np
 from skimage.data import stereo_motorcycle
 
+from vggs.arguments import Settings
 from vggs.meshing.drawing import draw_mesh, side_view
 from vggs.meshing.mesh import Mesh
+from vggs.pipeline import reconstruct
+from vggs.runs.claiming import INPUT_FOLDER, locked, refuse_foreign
+from vggs.runs.folder import RunFolder
 from vggs.scene.camera import Camera
+from vggs.scene.saving import save_scene
 from vggs.scene.views import Scene, View
-from vggs.utils.pictures import color_values
+from vggs.utils.errors import VggsError
+from vggs.utils.files import PARTIAL_PREFIX, write_json
+from vggs.utils.log import log
+from vggs.utils.pictures import color_values, save_png
 
 _FOCAL_PX = 994.978
 _BASELINE_MM = 193.001
 _LEFT_CX, _RIGHT_CX, _CY = 311.193, 342.279, 254.877
 """Middlebury's, which puts pixel centres at whole numbers."""
-_TOLERANCE_PX = 1.0
+TOLERANCE_PX = 1.0
 
 
 def motorcycle() -> tuple[Scene, np.ndarray]:
@@ -38,13 +50,40 @@ def disparity_errors(depth: np.ndarray, truth: np.ndarray) -> np.ndarray:
 
 
 def assess(mesh: Mesh, left: View, truth: np.ndarray) -> tuple[dict[str, float], np.ndarray]:
-    """The mesh's figures, and a picture: photo, shape and error above; the mesh from the side below."""
+    """The mesh's figures, and a picture: its colour and shape above, a side view and its error below."""
     front, side = draw_mesh(mesh, left.camera), draw_mesh(mesh, side_view(mesh, left.camera, 25))
     errors = disparity_errors(front.depth, truth)
     known = errors[~np.isnan(errors)]
     figures = {
-        "score_percent": 100 * float((known <= _TOLERANCE_PX).mean()),
-        "holes_percent": 100 * float(np.isinf(known).mean()),
+        "demo_score_percent": 100 * float((known <= TOLERANCE_PX).mean()),
+        "demo_holes_percent": 100 * float(np.isinf(known).mean()),
     }
-    rows = [[front.colored, front.shaded], [side.colored, color_values(errors, 0, 2 * _TOLERANCE_PX)]]
+    rows = [[front.colored, front.shaded], [side.colored, color_values(errors, 0, 2 * TOLERANCE_PX)]]
     return figures, np.vstack([np.hstack(row) for row in rows])
+
+
+def run_demo(settings: Settings) -> float:
+    """Reconstruct the pair in the settings' run folder, and return the score in percent."""
+    folder = RunFolder(settings.model.model_path)
+    scene, truth = motorcycle()
+    source = folder.path / INPUT_FOLDER / "motorcycle"
+    refuse_foreign(folder)
+    if not source.exists():
+        if folder.config.exists() and not settings.runtime.overwrite:
+            raise VggsError(f"{folder.path} holds another run; add --overwrite, or choose another -m")
+        with locked(folder):
+            _write_whole(scene, source)
+    result = reconstruct(replace(settings, model=replace(settings.model, source_path=str(source))))
+    figures, picture = assess(result.mesh, scene.views[0], truth)
+    write_json(folder.metrics, result.metrics | figures)
+    save_png(preview := folder.path / "preview.png", picture)
+    log.info(f"wrote {preview}")
+    return figures["demo_score_percent"]
+
+
+def _write_whole(scene: Scene, folder: Path) -> None:
+    """The folder appears only when it is complete."""
+    partial = folder.with_name(PARTIAL_PREFIX + folder.name)
+    shutil.rmtree(partial, ignore_errors=True)
+    save_scene(scene, partial)
+    partial.rename(folder)

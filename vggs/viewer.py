@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,11 +10,13 @@ import torch
 import viser
 from viser.transforms import SO3
 
-from vggs.meshing.formats import encode_glb
+from vggs.meshing.formats import encode_glb, load_mesh
 from vggs.meshing.mesh import Mesh
 from vggs.report.panels import color_confidence
+from vggs.runs.folder import RunFolder
 from vggs.scene.camera import Camera, Frame
 from vggs.scene.gaussians import Gaussians
+from vggs.scene.gaussians_ply import load_gaussians
 
 _HOST = "127.0.0.1"
 _FRUSTUM_SIZE = 0.025
@@ -23,6 +26,15 @@ _FRUSTUM_COLOR = (230, 110, 20)
 class _LocalServer(viser.ViserServer):
     def request_share_url(self, verbose: bool = True) -> None:
         """viser's tunnel would publish the user's scene through a third party."""
+
+
+def serve_run(path: Path | str, iteration: int, port: int) -> viser.ViserServer:
+    """Show a run folder, with its mesh if it has one yet."""
+    folder = RunFolder(path)
+    folder.read_config()
+    gaussians = load_gaussians(folder.point_cloud(folder.find_iteration(iteration)))
+    cameras = {each.name: each.camera for each in folder.read_rig().cameras}
+    return serve(load_mesh(folder.mesh) if folder.mesh.exists() else None, gaussians, cameras, port)
 
 
 def serve(

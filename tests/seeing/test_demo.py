@@ -28,6 +28,6 @@ def test_a_hole_is_wrong_and_a_pixel_without_truth_does_not_count():
 def test_fusing_the_truth_loses_little_of_the_score(pair):
     scene, truth, depth = pair
     figures, picture = assess(fused([depth_map(scene.views[0].camera, depth)]), scene.views[0], truth)
-    assert figures["score_percent"] > 97
-    assert 0 < figures["holes_percent"] < 100 - figures["score_percent"]
+    assert figures["demo_score_percent"] > 97
+    assert 0 < figures["demo_holes_percent"] < 100 - figures["demo_score_percent"]
     assert picture.shape == (1000, 1482, 3)
