@@ -149,6 +149,14 @@ def test_photos_alone_get_upright_cameras_quietly_and_repeatably(textured_scene,
     np.testing.assert_array_equal(find_cameras(photos, None, PARAMS, 0)[0].points, found.points)
 
 
+def test_the_still_room_behind_a_turntable_is_ignored(textured_scene):
+    room = np.rot90(textured_scene.views[0].image, 2)
+    x, y = np.indices((300, 400))[::-1]
+    table = (np.hypot(x - 200, y - 150) < 130)[..., None]
+    photos = [Photo(view.name, np.where(table, view.image, room)) for view in textured_scene.views]
+    assert_accurate(find_cameras(photos, None, PARAMS, 0)[0], textured_scene.views, focal_percent=3)
+
+
 def test_lens_distortion_is_found(textured_scene):
     camera = textured_scene.views[0].camera
     lens = Rig([replace(camera, world_to_camera=np.eye(4))], np.array([0.3]), np.zeros(1, int))

@@ -3,12 +3,11 @@
 import shutil
 from pathlib import Path
 
-import torch
-
 from vggs.arguments import Settings
 from vggs.priors.preparation import prepare_scene
 from vggs.scene.loading import load_scene
 from vggs.scene.saving import save_scene
+from vggs.utils.devices import choose_device
 from vggs.utils.errors import VggsError
 from vggs.utils.files import PARTIAL_PREFIX, read_json, write_json
 from vggs.utils.log import collect_warnings, log
@@ -20,7 +19,7 @@ _STAGING = PARTIAL_PREFIX + "scene"
 def export_prepared(settings: Settings) -> None:
     source, folder = Path(settings.model.source_path), Path(settings.model.model_path)
     _check_folder(folder, source, settings.runtime.overwrite)
-    device = torch.device("cpu")
+    device = choose_device(settings.runtime.device)
     warnings: list[str] = []
     with collect_warnings(warnings):
         with_priors = settings.priors.prior in ("auto", "files")

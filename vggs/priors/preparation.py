@@ -139,7 +139,8 @@ class _Preparation:
             from vggs.priors.cameras.refinement import refine_cameras, triangulate
 
             if params.refine_cameras:
-                return Computed("refined", refine_cameras(scene.views + scene.test_views, params, seed))
+                placement = refine_cameras(scene.views + scene.test_views, params, seed)
+                return Computed("refined" if placement.cameras else "given", placement)
             return Computed("given", triangulate(scene.views, params))
 
         found = stored(self.cache, "cameras", compute)

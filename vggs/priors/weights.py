@@ -31,13 +31,14 @@ def find_weights(source: str, filename: str, flag: str, timeout: float) -> Path:
         # Unlike the download, this asks once and does not retry, so an absent hub costs little.
         size = hub.get_hf_file_metadata(hub.hf_hub_url(source, filename), timeout=timeout).size or 0
         log.warning(
-            f"downloading {source} ({size / 1e9:.2f} GB) to {hub.constants.HF_HUB_CACHE}; licence: "
+            f"{source} is a download of {size / 1e9:.2f} GB, kept in the Hugging Face cache; licence: "
             + _LICENCES.get(source, f"see https://huggingface.co/{source}")
         )
         return Path(hub.hf_hub_download(source, filename))
     # The errors of the hub's HTTP client share no base class across its releases.
     except Exception as error:
-        reason = str(error).strip().partition("\n")[0].partition(". ")[0] or type(error).__name__
+        reason = "offline" if hub.constants.HF_HUB_OFFLINE else str(error).strip().partition("\n")[0]
         raise WeightsUnavailable(
-            f"cannot get {filename} of {source} from the model hub ({reason}); {flag} takes a local copy"
+            f"cannot get {filename} of {source} from the model hub ({reason or type(error).__name__}); "
+            f"{flag} takes a local copy"
         ) from error

@@ -18,6 +18,7 @@ from vggs.utils.log import log
 _COARSE_FEATURES = 1500
 _DISTINCT_RATIO = 0.8
 _WIDE_PARTNERS = 2
+_STILL_PX = 2.0
 
 
 def working_camera(camera: Camera, params: PriorParams) -> Camera:
@@ -46,9 +47,8 @@ class Matches:
         # OpenCV spreads one photo over the cores, and needs half a gigabyte for it.
         self._count = max(params.max_features, 2)
         self._features = [detect(grey, self._count) for grey in self.greys]
-        self._candidates = {
-            pair: self._match(pair) for pair in self._likely_pairs(params.match_partners, posed)
-        }
+        pairs = self._likely_pairs(params.match_partners, posed)
+        self._candidates = dict(zip(pairs, in_threads(self._match, pairs), strict=True))
 
     @property
     def pixels(self) -> list[np.ndarray]:
@@ -68,7 +68,7 @@ class Matches:
         }
         for view in {view for pair in pairs for view in pair}:
             self._features[view] = self._features[view].with_tilted(self.greys[view], self._count // 2)
-        self._candidates |= {pair: self._match(pair) for pair in pairs}
+        self._candidates |= dict(zip(pairs, in_threads(self._match, pairs), strict=True))
 
     def _likely_pairs(self, partners: int, posed: bool) -> list[tuple[int, int]]:
         count = len(self.cameras)
@@ -95,7 +95,10 @@ class Matches:
         first, second = (self._features[view] for view in pair)
         matches, ratios = nearest_neighbours(first.descriptors, second.descriptors, second.pixels)
         spots = np.column_stack([first.spots[matches[:, 0]], second.spots[matches[:, 1]]])
+        # What stays put belongs to the camera: a date stamp, or the room behind a turntable.
+        motion = np.linalg.norm(first.pixels[spots[:, 0]] - second.pixels[spots[:, 1]], axis=1)
         kept = np.argsort(ratios, kind="stable")
+        kept = kept[motion[kept] > _STILL_PX]
         for side in (0, 1):
             kept = kept[np.sort(np.unique(spots[kept, side], return_index=True)[1])]
         return spots[kept], ratios[kept]
