@@ -67,17 +67,22 @@ def _calibrate(scene: Scene, params: MatchingParams, device: torch.device, pixel
     levels = pyramid([capped(view.camera, pixels) for view in scene.views], coarsest)
     level, measures = Cascade(scene.views, overlaps, scaled.priors, device).run(levels)
     parts = zip(scene.views, level.sheets, measures, scaled.priors, strict=True)
-    return [_surface(view.name, sheet, measured, prior) for view, sheet, measured, prior in parts]
+    return [
+        _surface(view.name, sheet, measured, prior, scaled.from_stereo)
+        for view, sheet, measured, prior in parts
+    ]
 
 
-def _surface(name: str, sheet: Sheet, measures: Measures, prior: AlignedPrior) -> Surface:
+def _surface(name: str, sheet: Sheet, measures: Measures, prior: AlignedPrior, from_stereo: bool) -> Surface:
     matched = confirmed(sheet, measures)
     if matched.float().mean() < MIN_MATCHED_SHARE:
         log.warning(
             f"no other photo confirms what {name} shows, so its surface is less certain: it is the prior's"
         )
-    believed = resampled(prior.confidence, sheet.camera) > _BELIEVED
-    kept = surface_extent(sheet, measures, matched | (believed & (measures.conflict < 0.5)))
+    believed = resampled(prior.confidence, matched.shape) > _BELIEVED
+    kept = surface_extent(
+        sheet, measures, matched | (believed & ((measures.conflict < 0.5) | (not from_stereo)))
+    )
     depth = kept * (sheet.unit / sheet.planes[0])
     weight = kept * (_PRIOR_WEIGHT + (1 - _PRIOR_WEIGHT) * measures.trust)
     return Surface(sheet.camera, depth, normals(sheet.planes, sheet.camera), weight)

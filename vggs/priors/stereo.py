@@ -10,6 +10,7 @@ from vggs.priors.matching.extent import confirmed
 from vggs.priors.matching.level import Measures, Sheet
 from vggs.priors.matching.overlap import find_overlaps
 from vggs.priors.matching.planes import normals
+from vggs.priors.matching.tune import T
 from vggs.scene.views import Prior, Scene
 from vggs.utils.errors import VggsError
 from vggs.utils.log import log
@@ -23,7 +24,7 @@ def stereo_priors(scene: Scene, params: MatchingParams, device: torch.device) ->
     """One prior for each view, with depth in the scene's own units, and confidence 0 where it is filled in."""
     overlaps = find_overlaps(scene, params.match_neighbours)
     cameras = [capped(view.camera, params.stereo_megapixels * 1e6) for view in scene.views]
-    level, measures = Cascade(scene.views, overlaps, None, device).run(pyramid(cameras))
+    level, measures = Cascade(scene.views, overlaps, None, device).run(pyramid(cameras, T("cp", 60000)))
     priors = [_prior(sheet, measured) for sheet, measured in zip(level.sheets, measures, strict=True)]
 
     unmatched = [

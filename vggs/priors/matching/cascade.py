@@ -11,7 +11,7 @@ from torch import Tensor
 from vggs.priors.matching.guide import AlignedPrior, Guide
 from vggs.priors.matching.level import Level, Measures, Move, rings
 from vggs.priors.matching.overlap import Overlap
-from vggs.priors.matching.planes import AXES, continuity, dilated, enlarged, nearest, onto_pixels, with_slopes
+from vggs.priors.matching.planes import AXES, continuity, dilated, resized, nearest, onto_pixels, with_slopes
 from vggs.priors.matching.smoothing import smooth
 from vggs.priors.matching.tune import T
 from vggs.scene.camera import Camera
@@ -25,7 +25,7 @@ def capped(camera: Camera, pixels: float) -> Camera:
     return camera.reduced(max(1, math.sqrt(camera.width * camera.height / pixels)))
 
 
-def pyramid(cameras: Sequence[Camera], coarsest_pixels: float = COARSEST_PIXELS) -> list[list[Camera]]:
+def pyramid(cameras: Sequence[Camera], coarsest_pixels: float) -> list[list[Camera]]:
     """Each level's cameras, coarsest first. A small photo stops shrinking before a large one does."""
     levels = [list(cameras)]
     while max(camera.width * camera.height for camera in levels[0]) > 1.5 * coarsest_pixels:
@@ -65,13 +65,12 @@ class Cascade:
         for index, (sheet, guide) in enumerate(zip(level.sheets, guides, strict=True)):
             if coarser is not None:
                 before = coarser.sheets[index]
-                firmness = nearest(before.firmness[None], sheet.camera)[0]
-                level.update(index, enlarged(before.planes, sheet.camera), firmness)
-            elif guide is not None:
-                links = [(guide.disparity.diff(dim=axis).abs() < 3).float() for axis in AXES]
-                level.update(
-                    index, with_slopes(guide.disparity, links, sheet.planes), 0.7 * guide.reliability
+                firmness, sheet.evidence = nearest(
+                    torch.stack([before.firmness, before.evidence]), sheet.camera
                 )
+                level.update(index, resized(before.planes, sheet.camera), firmness)
+            elif guide is not None:
+                level.update(index, guide.planes, 0.7 * guide.reliability)
             else:
                 self._sweep(level, index)
 
@@ -92,30 +91,57 @@ class Cascade:
             Move(tilt=0.25),
         ]
         sheet.planes[0] = low
-        nothing, everywhere = (
-            torch.zeros_like(sheet.firmness),
-            torch.ones_like(sheet.firmness, dtype=torch.bool),
-        )
+        nothing = torch.zeros_like(sheet.planes)
+        everywhere = torch.ones_like(sheet.firmness, dtype=torch.bool)
         for moves in (sweep, settle, settle, sweep, settle, settle):
-            level.update(index, level.choose(index, moves, nothing, everywhere)[0], nothing)
+            level.update(
+                index, level.choose(index, moves, nothing[0], nothing, nothing, everywhere)[0], nothing[0]
+            )
 
     def _improve(self, level: Level, index: int, guide: Guide | None, turn: int, coarse: bool) -> None:
         sheet = level.sheets[index]
         reliability = torch.zeros_like(sheet.firmness) if guide is None else guide.reliability
-        joined = sum(
+        offered, tether = sheet.planes, torch.zeros_like(sheet.planes)
+        if guide is not None:
+            offered = guide.expectation(sheet.planes[0], sheet.evidence)
+            tether = guide.tether(offered[0])
+            if turn == 0 and T("reset", 1):
+                keep = (sheet.evidence > T("keepev", 0.3)) & (
+                    (offered[0] - sheet.planes[0]).abs() > T("keepd", 0.005) * offered[0]
+                )
+                level.update(
+                    index, torch.where(keep | (reliability < 0.5), sheet.planes, offered), sheet.firmness
+                )
+        cuts = sum(
             onto_pixels(1 - link, axis) for axis, link in zip(AXES, continuity(sheet.planes), strict=True)
         )
-        near_edge = dilated(joined > 0.5, 2)
-        active = near_edge | (sheet.firmness < 0.5) | (reliability < 0.5)
-        moves = _borrowing((1, 6), (3,)) if turn % 2 else _borrowing((2, 12), (1,))
-        moves += [Move(shake_px=1.5), Move(tilt=1.0), Move(shake_px=0.5, tilt=0.3)]
-        if coarse:
-            active = torch.ones_like(active)
-            moves += [Move(shake_px=4), Move(shake_px=10)]
+        near_edge = dilated(cuts > 0.5, 2)
+        active = (
+            near_edge
+            | (sheet.firmness < 0.5)
+            | (reliability < 0.5)
+            | ((offered[0] - sheet.planes[0]).abs() > 2)
+        )
+        if sheet.mask is not None:
+            active &= sheet.mask | near_edge
         inertia = T("inertia", 0.2) * reliability * ~near_edge + T("inertia0", 0.02)
-        planes, backing = level.choose(index, moves, inertia, active)
-        level.update(index, planes, sheet.firmness)
+        for step in range(T("passes", 2)):
+            moves = _borrowing((1, 6), (3,)) if step % 2 else _borrowing((2, 12), (T("far", 20),))
+            moves += [Move(offered=True), Move(shake_px=1.5), Move(tilt=1.0), Move(shake_px=0.5, tilt=0.3)]
+            if coarse:
+                active = torch.ones_like(active)
+            if coarse or guide is None:
+                moves += [Move(shake_px=4), Move(shake_px=10)]
+            planes, backing = level.choose(index, moves, inertia, offered, tether, active)
+            level.update(index, planes, sheet.firmness)
         measures = level.measure(index)
-        planes = smooth(planes, measures.step, measures.precision, measures.trust, guide, T("its", 24))
-        firmness = torch.maximum(torch.maximum(measures.trust, 0.7 * reliability), T("back", 0.5) * backing)
+        sheet.evidence = measures.trust * measures.precision / (measures.precision + T("ev", 0.5))
+        stray = offered[0] - planes[0]
+        anchor = T("anchor", 0.015) * reliability / (1 + (stray / (0.005 * offered[0] + 0.5)) ** 2)
+        precision = measures.precision + anchor
+        step = (measures.precision * measures.step + anchor * stray) / (precision + 1e-9)
+        planes = smooth(planes, sheet.colors, step, precision, measures.trust, guide, T("its", 24))
+        firmness = torch.maximum(
+            torch.maximum(measures.trust, T("rel", 0.7) * reliability), T("back", 0.7) * backing
+        )
         level.update(index, planes, firmness)

@@ -2,24 +2,25 @@
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from vggs.priors.matching.level import Measures, Sheet
-from vggs.priors.matching.planes import AXES, Pairs, continuity, dilated, ends
+from vggs.priors.matching.planes import AXES, Pairs, continuity, dilated, ends, resampled
 from vggs.priors.matching.tune import T
 
-_REACH = 0.06
+_REACH = 0.08
 """Of the photo's longer side: how far a surface is carried past what vouches for it."""
 
 
 def confirmed(sheet: Sheet, measures: Measures) -> Tensor:
     """(H, W) bool: trusted pixels, without the specks that match by chance."""
-    matched = measures.trust > T("conf", 0.5)
     links = _joined(sheet)
-    cut = torch.zeros_like(matched)
+    cut = torch.zeros_like(measures.trust, dtype=torch.bool)
     for axis, link in zip(AXES, links, strict=True):
         ends(cut, axis)[0].logical_or_(~link)
-    cores = ~dilated(cut | ~matched, T("core", 2))
-    return flood(cores, _within(links, matched), 8)
+    crowd = functional.avg_pool2d(measures.trust[None], 4, ceil_mode=True)
+    cores = (resampled(crowd[0], cut.shape) > T("conf", 0.4)) & ~dilated(cut, T("core", 2))
+    return flood(cores, links, 10) & (measures.trust > T("conf2", 0.3))
 
 
 def surface_extent(sheet: Sheet, measures: Measures, vouched: Tensor) -> Tensor:

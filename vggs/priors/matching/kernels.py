@@ -21,7 +21,7 @@ from vggs.utils.kernels.language import (
 from vggs.utils.kernels.launch import kernel
 from vggs.utils.kernels.vectors import Vector, load_vector, store_vector
 
-MOVE_FLOATS = 5
+MOVE_FLOATS = 6
 """A move's row: the offset (x, y) of a pixel whose plane to try, or (0, 0) to vary the best so far; a
 disparity to put in its place, or 0; and how far to vary its disparity and its tilt at random."""
 NEUTRAL_NCC = 0.45
@@ -29,9 +29,16 @@ NEUTRAL_NCC = 0.45
 WORST_NCC = 0.15
 IN_FRONT_COST = 0.4
 HIDDEN_DISCOUNT = 0.6
-VOTE_WEIGHT = 0.5
+VOTE_WEIGHT = 0.7
 STEEPEST_TANGENT = 10.0
 PROBE_PX = 0.5
+TETHER_SHARE = 0.005
+TILT_COST = 0.003
+VT0 = 0.4
+VT1 = 0.05
+FAR_BIAS = 0.0
+BLUNT = 0.02
+PEAK0 = 1.02
 TRUST_LOW = 0.5
 
 
@@ -59,10 +66,10 @@ def _votes(
     for tap in range(pattern[1]):
         right, down = load(pattern[0], 2 * tap), load(pattern[0], 2 * tap + 1)
         index, inside = beside(site, right, down)
-        weight = kinship(colors, site, color, index, inside)[0] * (load(firmness, index, inside) + 0.02)
+        weight = kinship(colors, site, color, index, inside)[0] * load(firmness, index, inside)
         rise = plane[1] * to_float(right) + plane[2] * to_float(down)
         miss = plane[0] + rise - load(planes, index, inside)
-        tolerance = 0.6 + 0.1 * to_float(absolute(right) + absolute(down))
+        tolerance = VT0 + VT1 * to_float(absolute(right) + absolute(down))
         vote = weight * maximum(1.0 - absolute(miss) * (0.5 / tolerance), 0.0)
         total += weight
         agreeing += vote
@@ -91,7 +98,14 @@ def _photo_gain(
 
 @formula
 def _moved(
-    planes: Array, moves: Array, move: Value, site: Value, best: Vector, seed: Value, focal: Value
+    planes: Array,
+    offered: Array,
+    moves: Array,
+    move: Value,
+    site: Value,
+    best: Vector,
+    seed: Value,
+    focal: Value,
 ) -> Value:
     """The plane that a move proposes, and where it proposes one."""
     first = move * MOVE_FLOATS
@@ -99,6 +113,9 @@ def _moved(
     index, inside = beside(site, to_int(right), to_int(down))
     other = load_vector(planes, index, site[3] * site[4], inside)
     borrowed = (right != 0.0) | (down != 0.0)
+    if load(moves, first + 5) > 0.0:
+        other = load_vector(offered, index, site[3] * site[4], inside)
+    borrowed |= load(moves, first + 5) > 0.0
     disparity = where(borrowed, other[0] - other[1] * right - other[2] * down, best[0])
     disparity = where(load(moves, first + 2) > 0.0, load(moves, first + 2), disparity)
     noise = _random(site[0], seed + move)
@@ -124,6 +141,7 @@ def choose_planes(
     height: Value,
     window: Array,
     window_taps: Value,
+    noise: Value,
     voters: Array,
     voter_taps: Value,
     moves: Array,
@@ -133,6 +151,8 @@ def choose_planes(
     planes: Array,
     firmness: Array,
     inertia: Array,
+    offered: Array,
+    tether: Array,
     active: Array,
     chosen: Array,
     backing: Array,
@@ -148,21 +168,28 @@ def choose_planes(
     if any_lane(wanted):
         others = quads, disparities, firmnesses, pairs, layouts, neighbours
         color, start = load_vector(colors, pixel, count, wanted), load_vector(planes, pixel, count, wanted)
+        low, high, pull = load_vector(tether, pixel, count, wanted)
         disparity, slope_x, slope_y = start
         best_gain, best_backing = zeros(LANES) - 100.0, zeros(LANES)
         for move in range(move_count):
-            plane, proposed = _moved(planes, moves, move, site, (disparity, slope_x, slope_y), seed, focal)
+            plane, proposed = _moved(
+                planes, offered, moves, move, site, (disparity, slope_x, slope_y), seed, focal
+            )
             proposed = (proposed | (move == 0)) & wanted
             if any_lane(proposed):
                 share, firmest = _votes(colors, planes, firmness, (voters, voter_taps), site, color, plane)
                 gain = VOTE_WEIGHT * share + _photo_gain(
-                    colors, others, (window, window_taps), site, color, plane
+                    colors, others, (window, window_taps, noise), site, color, plane
                 )
                 gain -= load(inertia, pixel, wanted) * minimum(absolute(plane[0] - start[0]), 1.0)
+                gain -= pull * clamp(
+                    maximum(low - plane[0], plane[0] - high) / (TETHER_SHARE * low + 0.5), 0.0, 1.0
+                )
                 tangent = (absolute(plane[1]) + absolute(plane[2])) * focal / maximum(plane[0], 1e-6)
-                gain -= clamp(tangent / STEEPEST_TANGENT - 1.0, 0.0, 1.0) + 0.003 * minimum(
+                gain -= clamp(tangent / STEEPEST_TANGENT - 1.0, 0.0, 1.0) + TILT_COST * minimum(
                     tangent, STEEPEST_TANGENT
                 )
+                gain -= FAR_BIAS * clamp(plane[0] - start[0], -3.0, 3.0)
                 better = proposed & (gain > best_gain)
                 disparity = where(better, plane[0], disparity)
                 slope_x, slope_y = where(better, plane[1], slope_x), where(better, plane[2], slope_y)
@@ -185,6 +212,7 @@ def measure_planes(
     height: Value,
     window: Array,
     window_taps: Value,
+    noise: Value,
     planes: Array,
     measures: Array,
 ) -> None:
@@ -204,7 +232,7 @@ def measure_planes(
         for probe in range(3):
             probed = plane[0] + PROBE_PX * to_float(probe - 1), plane[1], plane[2]
             landed = landing(pairs, neighbour, site, probed)
-            ncc, texture = correlate(colors, quads, (window, window_taps), site, color, layout, landed)
+            ncc, texture = correlate(colors, quads, (window, window_taps, noise), site, color, layout, landed)
             farther, here, nearer = here, nearer, ncc
         slope = (nearer - farther) * (0.5 / PROBE_PX)
         curvature = maximum((2.0 * here - nearer - farther) * (1.0 / PROBE_PX**2), absolute(slope) + 1e-6)
@@ -212,7 +240,8 @@ def measure_planes(
         visible = facing * (1.0 - firmness * _beyond_a_pixel(-ahead))
         match = texture * clamp((peak - TRUST_LOW) * 3.0, 0.0, 1.0)
         agreement = 1.0 - _beyond_a_pixel(absolute(ahead))
-        weight = visible * match * (0.1 + 0.9 * agreement) / (2.0 * (1.02 - peak))
+        weight = visible * match * (0.1 + 0.9 * agreement) / (2.0 * (PEAK0 - peak))
+        weight *= curvature / (curvature + BLUNT)
         pull += weight * slope
         precision += weight * curvature
         trust += (1.0 - trust) * facing * match * agreement

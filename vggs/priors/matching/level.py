@@ -41,6 +41,7 @@ class Move(NamedTuple):
     disparity: float = 0.0
     shake_px: float = 0.0
     tilt: float = 0.0
+    offered: bool = False
 
 
 class Measures(NamedTuple):
@@ -68,11 +69,15 @@ class Sheet:
     overlap: Overlap
     colors: Tensor
     """(3, H, W) grey and two colour differences, in grey levels."""
+    noise: float
+    """The variance of grey that noise alone would give."""
     mask: Tensor | None
     planes: Tensor
     """(3, H, W), as in `planes`."""
     firmness: Tensor
     """(H, W) in [0, 1]: how far other pixels and other views may rely on each plane."""
+    evidence: Tensor
+    """(H, W) in [0, 1]: how sharply the photos fix each plane."""
 
     @property
     def unit(self) -> float:
@@ -113,7 +118,13 @@ class Level:
         self._disparities[span] = planes[0].flatten()
 
     def choose(
-        self, index: int, moves: Sequence[Move], inertia: Tensor, active: Tensor
+        self,
+        index: int,
+        moves: Sequence[Move],
+        inertia: Tensor,
+        offered: Tensor,
+        tether: Tensor,
+        active: Tensor,
     ) -> tuple[Tensor, Tensor]:
         """Each active pixel's best plane (3, H, W), and the firmness (H, W) of the nearby pixels that back it."""
         sheet = self.sheets[index]
@@ -123,13 +134,16 @@ class Level:
             backing.numel(),
             *self._shared_arguments(sheet, sheet.overlap.neighbours),
             *_table(rings(*T("win", ((1, 3), (1, 2, 4)))), torch.int32, self.device),
-            *_table(rings(*T("vot", ((1, 3, 8), (2, 5)))), torch.int32, self.device),
+            sheet.noise,
+            *_table(rings(*T("vot", ((1, 3, 8, 20), (2, 5, 11)))), torch.int32, self.device),
             *_table((Move(), *moves), torch.float32, self.device),
             self._launches * 1000,
             float(sheet.camera.fx),
             sheet.planes,
             sheet.firmness,
             inertia,
+            offered,
+            tether,
             active,
             chosen,
             backing,
@@ -144,6 +158,7 @@ class Level:
             sheet.firmness.numel(),
             *self._shared_arguments(sheet, sheet.overlap.neighbours),
             *_table(rings(*T("mwin", ((1, 2, 3), (1, 2)))), torch.int32, self.device),
+            sheet.noise,
             sheet.planes,
             maps,
             **T("K", {}),
@@ -178,7 +193,17 @@ def _sheet(view: View, camera: Camera, overlap: Overlap, device: torch.device) -
     if view.mask is not None:
         mask = torch.tensor(resized_image(view.mask * np.uint8(255), camera) > 127, device=device)
         colors[2] += _MASK_CONTRAST * mask
-    return Sheet(camera, overlap, colors, mask, torch.zeros_like(colors), torch.zeros_like(grey))
+    noise = T("n0", 0.3) + T("n1", 1.2) * (camera.width / view.camera.width) ** 2
+    return Sheet(
+        camera,
+        overlap,
+        colors,
+        noise,
+        mask,
+        torch.zeros_like(colors),
+        torch.zeros_like(grey),
+        torch.zeros_like(grey),
+    )
 
 
 def _quads(grey: Tensor) -> Tensor:

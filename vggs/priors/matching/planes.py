@@ -10,11 +10,13 @@ from torch.nn import functional
 
 from vggs.scene.camera import Camera
 
+from vggs.priors.matching.tune import T
+
 Pairs = tuple[Tensor, Tensor]
 """A value for each pair of adjacent pixels: across (H, W - 1) and down (H - 1, W)."""
 
 AXES = (-1, -2)
-_STEP_PX = 1.0
+_STEP_PX = 0.7
 
 
 def ends(values: Tensor, axis: int) -> tuple[Tensor, Tensor]:
@@ -32,13 +34,13 @@ def onto_pixels(values: Tensor, axis: int) -> Tensor:
     return torch.add(*ends(functional.pad(values, (1, 1) if axis == -1 else (0, 0, 1, 1)), axis))
 
 
-def continuity(planes: Tensor) -> Pairs:
+def continuity(planes: Tensor, step_px: float = _STEP_PX) -> Pairs:
     """1 where adjacent planes meet, falling to 0 across a depth edge."""
 
     def along(axis: int) -> Tensor:
         slope = midway(planes[-axis], axis)
         miss = (planes[0].diff(dim=axis) - slope).abs()
-        return (2 - 2 * miss / (_STEP_PX + 0.5 * slope.abs())).clamp(0, 1)
+        return (2 - 2 * miss / (step_px + 0.5 * slope.abs())).clamp(0, 1)
 
     return along(-1), along(-2)
 
@@ -58,9 +60,8 @@ def nearest(values: Tensor, camera: Camera) -> Tensor:
     return functional.interpolate(values[None], (camera.height, camera.width), mode="nearest-exact")[0]
 
 
-def resampled(values: Tensor, camera: Camera, mode: str = "bilinear") -> Tensor:
-    """A map (h, w) at the camera's size. With antialias, torch's bicubic keeps a ramp straight."""
-    size = (camera.height, camera.width)
+def resampled(values: Tensor, size: tuple[int, ...], mode: str = "bilinear") -> Tensor:
+    """A map (h, w) at another size. With antialias, torch's bicubic keeps a ramp straight."""
     return functional.interpolate(values[None, None], size, mode=mode, antialias=True)[0, 0]
 
 
@@ -69,8 +70,8 @@ def pixel_centres(height: int, width: int, device: torch.device) -> tuple[Tensor
     return torch.arange(width, device=device)[None] + 0.5, torch.arange(height, device=device)[:, None] + 0.5
 
 
-def enlarged(planes: Tensor, camera: Camera) -> Tensor:
-    """The same planes at a larger size, where disparity is larger in proportion to the width."""
+def resized(planes: Tensor, camera: Camera) -> Tensor:
+    """The same planes at another size, where disparity changes in proportion to the width."""
     height, width = planes.shape[1:]
     across, down = camera.width / width, camera.height / height
     centres = torch.stack(torch.broadcast_tensors(*pixel_centres(height, width, planes.device)))

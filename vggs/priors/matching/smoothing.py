@@ -9,7 +9,13 @@ from vggs.priors.matching.tune import T
 
 
 def smooth(
-    planes: Tensor, step: Tensor, precision: Tensor, trust: Tensor, guide: Guide | None, iterations: int
+    planes: Tensor,
+    colors: Tensor,
+    step: Tensor,
+    precision: Tensor,
+    trust: Tensor,
+    guide: Guide | None,
+    iterations: int,
 ) -> Tensor:
     """Planes that follow the photos where these speak, and the prior's shape, else their own, elsewhere.
 
@@ -21,25 +27,33 @@ def smooth(
     """
     disparity = planes[0]
     joined = continuity(planes)
-    own = _blurred(planes[1:], joined, T("blur", 3))
+    own = _blurred(planes[1:], joined, T("blur", 1))
     links, weights, misses = [], [], []
     for axis, link, slope in zip(AXES, joined, own, strict=True):
-        wanted, stiffness = midway(slope, axis), T("stiff0", 10.0)
+        wanted, stiffness = (
+            midway(slope, axis),
+            T("stiff0", 2.0)
+            * (T("aff0", 0.05) + 1 / (1 + colors.diff(dim=axis).square().sum(0) / T("aff", 10.0) ** 2)),
+        )
         if guide is not None:
-            reliable = torch.minimum(*ends(guide.reliability, axis))
-            wanted = torch.lerp(wanted, guide.disparity.diff(dim=axis), reliable)
-            stiffness = stiffness + T("stiff1", 30.0) * reliable
+            whole = guide.whole[-1 - axis]
+            wanted = torch.lerp(wanted, guide.planes[0].diff(dim=axis), whole)
+            stiffness = stiffness + whole * (
+                T("stiff1", 10.0) * midway(guide.flatness, axis) + T("stiff2", 0.5)
+            )
             # Only photos that confirm both sides may tear a surface that the prior holds to be whole.
             link = torch.maximum(
-                link, (2 * reliable - 1) * (1 - 2 * torch.minimum(*ends(trust, axis))).clamp_min(0)
+                link, (2 * whole - 1) * (1 - 2 * torch.minimum(*ends(trust, axis))).clamp_min(0)
             )
         links.append(link)
         weights.append(link * stiffness)
         misses.append(wanted - disparity.diff(dim=axis))
     change = solve(
-        step, precision + T("hold", 1e-3), (weights[0], weights[1]), (misses[0], misses[1]), iterations
+        step, precision + T("hold", 0.01), (weights[0], weights[1]), (misses[0], misses[1]), iterations
     )
-    return with_slopes((disparity + change).clamp_min(1e-3), (links[0], links[1]), planes)
+    planes = with_slopes((disparity + change).clamp_min(1e-3), (links[0], links[1]), planes)
+    planes[1:] = _blurred(planes[1:], (links[0], links[1]), T("oblur", 2))
+    return planes
 
 
 def solve(values: Tensor, precision: Tensor, weights: Pairs, differences: Pairs, iterations: int) -> Tensor:

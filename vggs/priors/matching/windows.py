@@ -27,7 +27,7 @@ PAIR_FLOATS = 13
 """A neighbour's row: the homography at infinity (9), the epipole (3), and its unit of disparity over ours."""
 COLOR_SPREAD = 20.0
 """Grey levels of difference at which a pixel counts a quarter as much in another's window."""
-NOISE_VARIANCE = 1.5
+SOFT_LIMIT = 15.0
 """A window whose variance, in grey levels, is this low says half as much."""
 
 
@@ -51,7 +51,8 @@ def kinship(colors: Array, site: Value, color: Vector, index: Value, inside: Val
     """How likely the pixel at `index` is on the same surface, by colour; and its grey less the site's."""
     other = load_vector(colors, index, site[3] * site[4], inside)
     grey, blue, red = other[0] - color[0], other[1] - color[1], other[2] - color[2]
-    likeness = 1.0 / (1.0 + (grey * grey + blue * blue + red * red) * (1.0 / COLOR_SPREAD**2))
+    likeness = 1.0 / (1.0 + (grey * grey + blue * blue + red * red) * (0.5 / COLOR_SPREAD**2))
+    likeness *= likeness
     return where(inside, likeness * likeness, 0.0), grey
 
 
@@ -99,7 +100,8 @@ def sight(disparities: Array, firmnesses: Array, layout: Vector, landed: Value) 
         layout[0] + to_int(clamp(v[0], 0.0, bottom) + 0.5) * layout[1] + to_int(clamp(u[0], 0.0, right) + 0.5)
     )
     area = u[1] * v[2] - u[2] * v[1]
-    facing = where(framed, clamp(area * 5.0 - 0.5, 0.0, 1.0), 0.0)
+    margin = minimum(minimum(u[0], right - u[0]), minimum(v[0], bottom - v[0]))
+    facing = clamp(minimum(area * 5.0, margin * 0.5) - 0.5, 0.0, 1.0)
     firmness = where(framed, load(firmnesses, index), 0.0)
     # A surface that the neighbour sees edge-on changes depth within one of its pixels.
     ahead = (disparity - load(disparities, index)) * clamp(absolute(area) * 1.5, 0.3, 1.0)
@@ -120,6 +122,12 @@ def _grey_at(quads: Array, layout: Vector, u: Value, v: Value) -> Value:
 
 
 @formula
+def _softened(difference: Value) -> Value:
+    """Large differences level off, so that an occluder or a highlight in a window cannot outweigh the rest."""
+    return difference * SOFT_LIMIT / (SOFT_LIMIT + absolute(difference))
+
+
+@formula
 def correlate(
     colors: Array, quads: Array, pattern: Value, site: Value, color: Vector, layout: Vector, landed: Value
 ) -> Value:
@@ -135,7 +143,7 @@ def correlate(
         weight, our = kinship(colors, site, color, index, inside)
         at_u = u[0] + u[1] * to_float(right) + u[2] * to_float(down)
         at_v = v[0] + v[1] * to_float(right) + v[2] * to_float(down)
-        their = _grey_at(quads, layout, at_u, at_v) - centre
+        our, their = _softened(our), _softened(_grey_at(quads, layout, at_u, at_v) - centre)
         total += weight
         ours += weight * our
         theirs += weight * their
@@ -146,7 +154,7 @@ def correlate(
     our_variance = maximum(ours_squared - ours * ours * share, 0.0) * share
     their_variance = maximum(theirs_squared - theirs * theirs * share, 0.0) * share
     covariance = (product - ours * theirs * share) * share
-    ncc = covariance / sqrt(our_variance * their_variance + 1e-4)
-    texture = our_variance / (our_variance + NOISE_VARIANCE)
+    ncc = covariance / (sqrt(our_variance * their_variance) + 0.01)
+    texture = our_variance / (our_variance + pattern[2])
     # A window whose weight sits on two or three pixels correlates with anything.
     return ncc, texture * minimum((total - 1.0) * 0.3, 1.0)
