@@ -86,7 +86,7 @@ def _partition(points: np.ndarray, first: int, last: int, middle: int, axis: int
 @numba.njit(parallel=True, cache=True)
 def _build_level(points: np.ndarray, boxes: np.ndarray, level: int, split: bool) -> None:
     for task in numba.prange(1 << level):
-        node = (1 << level) + np.int64(task)
+        node = (1 << level) + int(np.int64(task))  # prange counts unsigned, which mixes to float.
         start, end = _rows_of(node, level, len(points))
         widest, widest_side = 0, 0.0
         for axis in range(3):
@@ -112,7 +112,7 @@ def _find_nearest(
 ) -> None:
     for task in numba.prange((len(queries) + _QUERIES_PER_TASK - 1) // _QUERIES_PER_TASK):
         stack, gaps2 = np.empty(_STACK_SIZE, np.int64), np.empty(_STACK_SIZE)
-        first = np.int64(task) * _QUERIES_PER_TASK
+        first = int(np.int64(task)) * _QUERIES_PER_TASK
         for query in range(first, min(first + _QUERIES_PER_TASK, len(queries))):
             x, y, z = queries[query, 0], queries[query, 1], queries[query, 2]
             best, best2 = -1, limit * limit

@@ -10,7 +10,8 @@ from typing import Any
 import yaml
 
 from vggs.arguments import Settings
-from vggs.arguments.resolve import resolve_settings
+from vggs.arguments.resolve import ConfigLoader, resolve_settings
+from vggs.runs.folder import RunFolder
 from vggs.utils.errors import VggsError
 from vggs.utils.files import reading
 
@@ -34,7 +35,7 @@ class Run:
 
     @property
     def mesh(self) -> Path:
-        return self.folder / "mesh" / "tsdf_fusion_post.ply"
+        return RunFolder(self.folder).mesh
 
     @property
     def log(self) -> Path:
@@ -59,7 +60,7 @@ class Outcome:
 
 def read_variants(path: Path) -> Variants:
     with reading(path, yaml.YAMLError):
-        content = yaml.safe_load(path.read_bytes())
+        content = yaml.load(path.read_bytes(), ConfigLoader)
         if not isinstance(content, dict) or not all(isinstance(v, dict | None) for v in content.values()):
             raise ValueError("it must hold lines of the form 'name: {setting: value, ...}'")
     return {str(name): values or {} for name, values in content.items()}

@@ -58,9 +58,10 @@ def write_tables(
     sections += ["## Each scene (± the standard deviation over seeds)", _markdown(with_spread)]
     if failures := [[*row[:3], row[-1]] for row in by_run[1:] if row[-1]]:
         sections += ["## Failed runs", _markdown([["variant", "scene", "seed", "error"], *failures])]
-    if warnings := [
+    warnings: Table = [
         [str(run), text] for run, outcome in zip(runs, outcomes, strict=True) for text in outcome.warnings
-    ]:
+    ]
+    if warnings:
         sections += ["## Warnings", _markdown([["run", "warning"], *warnings])]
     markdown = "\n\n".join(sections) + "\n"
     write_text(output / "sweep.md", markdown)
