@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -111,11 +112,12 @@ def _add_cameras(server: viser.ViserServer, cameras: Mapping[str, Camera]) -> No
             wxyz=SO3.from_matrix(camera.rotation.T).wxyz,
             position=camera.center,
         )
-        frustum.on_click(lambda event, camera=camera: _look_through(event.client, camera))
+        frustum.on_click(partial(_look_through, camera))
         server.scene.add_label(f"/cameras/{index}/name", name.encode(errors="replace").decode())
 
 
-def _look_through(client: viser.ClientHandle, camera: Camera) -> None:
+def _look_through(camera: Camera, event: viser.SceneNodePointerEvent) -> None:
+    client = event.client
     with client.atomic():
         client.camera.position = camera.center
         client.camera.look_at = camera.center + camera.rotation[2] * np.linalg.norm(camera.center)

@@ -199,3 +199,24 @@ def test_the_papers_fusion_matches_open3d():
     assert len(ours) == pytest.approx(len(theirs), rel=0.02)
     assert distance_to_surface(ours).mean() == pytest.approx(distance_to_surface(theirs).mean(), abs=2e-4)
     assert np.quantile(KDTree(ours).query(theirs)[0], 0.98) < 1e-4
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_any_depth_gives_a_valid_mesh_or_an_error(seed):
+    rng, maps = np.random.default_rng(seed), []
+    for _ in range(rng.integers(1, 4)):
+        camera = frontal(*rng.choice([1, 2, 5, 40], 2).tolist(), rng.normal(), rng.choice([5.0, 60, 3000]))
+        shape = camera.height, camera.width
+        depth = np.exp(rng.normal(rng.normal(0, 2), rng.choice([0, 0.003, 0.1, 5]), shape))
+        spoilt = rng.random(shape) < rng.choice([0, 0.05, 0.9])
+        depth[spoilt] = rng.choice([0, 1e-38, 1e-8, 1e30, np.nan, -1], spoilt.sum())
+        maps.append(depth_map(camera, depth, weight=rng.random(shape)))
+    try:
+        mesh = fused(maps, plane_fusion=bool(seed % 2))
+    except VggsError as error:
+        assert str(error).startswith("the mesh is empty")
+        return
+    assert np.isfinite(mesh.vertices).all()
+    assert ((mesh.confidence >= 0) & (mesh.confidence <= len(maps) + 1e-3)).all()
+    assert np.array_equal(np.unique(mesh.faces), np.arange(len(mesh.vertices)))
+    assert len(mesh.vertices) < 50 * sum(view.depth.numel() for view in maps) + 1000

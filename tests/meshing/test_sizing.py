@@ -29,6 +29,12 @@ def test_the_voxel_follows_the_pixel_at_any_depth(depth):
     assert covered(fused(maps), depth).all()
 
 
+@pytest.mark.parametrize(("baseline", "pixels"), [(1.0, 1.1), (0.15, 2.0), (0.001, 2.5)])
+def test_cameras_close_together_get_a_coarser_voxel(baseline, pixels):
+    maps = [depth_map(frontal(x=x), 2.0) for x in (0, baseline)]
+    assert voxel_of(maps) == pytest.approx(pixels * 2 / 120)
+
+
 def test_a_room_keeps_its_far_walls_and_its_near_subject():
     depth = (1 / np.abs(CAMERA.rays() / (2.5, 1.4, 7.0)).max(-1)).copy()
     depth[SUBJECT] = 1.6
@@ -51,7 +57,7 @@ def test_an_endless_floor_is_cut_and_does_not_coarsen_the_subject():
     depth[SUBJECT] = 1.5
     maps = [depth_map(CAMERA, depth)]
     mesh = fused(maps)
-    assert covered(mesh, depth)[40:-1, 1:-1].mean() > 0.99
+    assert covered(mesh, depth)[40:].mean() > 0.98
     assert len(mesh.vertices) < 3 * depth.size
     assert voxel_of(maps) < 3 * np.median(depth) / 130
 
@@ -71,7 +77,7 @@ def test_bounds_can_set_the_voxel():
 
 def test_a_voxel_that_cannot_fit_is_refused_with_one_that_can(monkeypatch):
     monkeypatch.setattr(sizing, "memory_bytes", lambda device: 50 << 20)
-    with pytest.raises(VggsError, match=r"voxel_size 1e-06 needs more than .* GB") as error:
+    with pytest.raises(VggsError, match=r"voxel_size 1e-06 is too fine .* GB") as error:
         fused(ball_maps(), voxel_size=1e-6)
     smallest = float(re.search(r"use (\S+) or more", str(error.value))[1])
     assert 25_000 < len(fused(ball_maps(), voxel_size=smallest).vertices) < 110_000

@@ -2,7 +2,9 @@ import numpy as np
 import pytest
 
 from tests.meshing.scenes import depth_map, fused
+from vggs.cli import main
 from vggs.demo import assess, disparity_errors, motorcycle
+from vggs.pipeline import Reconstruction
 
 
 @pytest.fixture(scope="module")
@@ -31,3 +33,35 @@ def test_fusing_the_truth_loses_little_of_the_score(pair):
     assert figures["demo_score_percent"] > 97
     assert 0 < figures["demo_holes_percent"] < 100 - figures["demo_score_percent"]
     assert picture.shape == (1000, 1482, 3)
+
+
+def test_the_demo_scores_its_mesh_reuses_its_run_and_can_be_viewed(tmp_path, capsys):
+    quick = "-r 6 --iterations 4 --stereo_megapixels 0.025 --match_megapixels 0.025 --quiet"
+    words = ["demo", "-m", str(tmp_path / "out"), *quick.split()]
+    assert main(words) == 0
+    run, printed = Reconstruction(tmp_path / "out"), capsys.readouterr().out
+    assert run.metrics["demo_score_percent"] > 50
+    assert printed.startswith(f"score: {run.metrics['demo_score_percent']:.1f}%")
+    assert (run.folder / "preview.png").exists()
+
+    written = (run.folder / "mesh" / "tsdf_fusion_post.ply").stat().st_mtime_ns
+    assert main(words) == 0
+    assert capsys.readouterr().out == printed
+    assert (run.folder / "mesh" / "tsdf_fusion_post.ply").stat().st_mtime_ns == written
+
+    server = pytest.importorskip("vggs.viewer").serve_run(run.folder, -1, 28080)
+    try:
+        assert server.scene.get_handle_by_name("/cameras/1/name").text == "right"
+    finally:
+        server.stop()
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [("thesis.tex", "", "holds other files"), ("config.yaml", "format_version: 1", "holds another run")],
+)
+def test_the_demo_leaves_other_folders_alone(tmp_path, capsys, name, text, message):
+    (tmp_path / name).write_text(text)
+    assert main(["demo", "-m", str(tmp_path)]) == 1
+    assert message in capsys.readouterr().err
+    assert [path.name for path in tmp_path.iterdir()] == [name]

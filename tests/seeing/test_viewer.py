@@ -5,6 +5,7 @@ import pytest
 import torch
 
 from tests.meshing.scenes import ball_maps, fused
+from vggs.cli import main
 from vggs.scene.camera import Frame
 from vggs.scene.gaussians import Gaussians
 
@@ -48,3 +49,10 @@ def test_without_a_mesh_it_shows_the_gaussians_at_unit_scale(serve):
     splats = serve(with_mesh=False).scene.get_handle_by_name("/layer")
     assert np.abs(splats.centers).max() < 1
     assert np.sqrt(splats.covariances[:, 0, 0]) == pytest.approx(0.03 / 2.7, rel=0.2)
+
+
+@pytest.mark.parametrize(("flags", "message"), [([], "config.yaml"), (["--port", "70000"], "--port must be")])
+def test_bad_input_is_one_line(tmp_path, capsys, flags, message):
+    assert main(["view", "-m", str(tmp_path), *flags]) == 1
+    (line,) = capsys.readouterr().err.splitlines()
+    assert message in line

@@ -58,7 +58,7 @@ def _steps(inverse_depth: Tensor, focal_px: float, dim: int) -> tuple[Tensor, Te
     size = inverse_depth.shape[dim]
     steps = pad(inverse_depth, (0, 0, 1, 1) if dim == 0 else (1, 1)).diff(dim=dim)
     before, after = steps.narrow(dim, 0, size), steps.narrow(dim, 1, size)
-    limit = inverse_depth * (STEEPEST_SLOPE / focal_px)
+    limit = inverse_depth * min(STEEPEST_SLOPE / focal_px, 0.4)
     return before, after, before.abs() < limit, after.abs() < limit
 
 

@@ -14,7 +14,7 @@ from vggs.scene.camera import Camera
 
 _BACKGROUND = 255
 _FRONT, _BACK = (0.86, 0.87, 0.92), (0.62, 0.5, 0.42)
-_LIGHT = (-0.35, -0.45, -0.82)
+_LIGHT = (-0.25, -0.35, -0.9)
 _FACE_BITS = 32
 _NOTHING = torch.iinfo(torch.int64).max
 

@@ -23,6 +23,8 @@ from vggs.utils.log import log
 __all__ = ["DepthMap", "Mesh", "extract_mesh"]
 
 _EMPTY = "the mesh is empty: "
+_NEAREST, _FARTHEST = 1e-3, 1e5
+"""In the normalised frame. A plane seen edge-on can render any depth at all."""
 
 
 @torch.no_grad()
@@ -56,8 +58,8 @@ def extract_mesh(
 
 
 def _masked(view: DepthMap, bounds: np.ndarray | None) -> DepthMap:
-    """The view with depth 0 wherever it is not finite and positive, is masked, or is out of bounds."""
-    depth = view.depth.float().nan_to_num(0, 0, 0).clamp_(min=0)
+    """The view with depth 0 wherever it is not a usable number, is masked, or is out of bounds."""
+    depth = torch.where((view.depth > _NEAREST) & (view.depth < _FARTHEST), view.depth.float(), 0)
     if view.mask is not None:
         depth *= view.mask
     if view.weight is not None:

@@ -16,6 +16,7 @@ from vggs.meshing.depth_map import DepthMap, pixel_rays, slopes, smoothed, trans
 from vggs.meshing.indexing import pick, pick_columns, true_at
 
 _MOST_SMOOTHING_PASSES = 8
+_WIDEST_VOXEL_PX = 32
 
 
 class Opinion(NamedTuple):
@@ -46,7 +47,8 @@ class Observation(ABC):
         self.camera = replace(
             camera, width=width, height=height, cx=camera.cx - left + 1, cy=camera.cy - top + 1
         )
-        self.voxel_px = voxel * camera.fx * float(inverse.sum() / used.count_nonzero())
+        self.voxel_px = voxel * camera.fx * float(used.count_nonzero() / view.depth.sum())
+        self.voxel_px = min(self.voxel_px, _WIDEST_VOXEL_PX)
         # Each pass adds half a squared pixel of variance.
         for _ in range(min(round(2 * (blur_voxels * self.voxel_px) ** 2), _MOST_SMOOTHING_PASSES)):
             inverse = smoothed(smoothed(inverse, camera.fx, 1), camera.fy, 0)

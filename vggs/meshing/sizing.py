@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from torch.nn.functional import pad
 
 from vggs.arguments.meshing import MeshParams
 from vggs.meshing.depth_map import STEEPEST_SLOPE, DepthMap
@@ -23,8 +24,12 @@ _ALWAYS_KEPT = 0.85
 _PIXELS_PER_VOXEL = 1.1
 _FULL_DETAIL_PIXELS = 600_000
 """Depth is seldom sharp to the pixel in larger maps, so there a voxel spans more of them."""
+_FINEST_DISPARITY_PX = 0.15
+_NARROW_PIXELS_PER_VOXEL = 2.5
 _CELLS_PER_PIXEL = 1.25
 """The mesh gets at most this many voxel-sized patches for each pixel of all the maps."""
+_GRID_REACH = 1 << 19
+"""Voxels from the origin that single precision can still divide."""
 _WIDEST_TRUNCATION = 32
 _BYTES_PER_PIXEL = 100
 _BYTES_PER_CELL = 1000
@@ -51,15 +56,20 @@ class _Samples(NamedTuple):
 def _sample_view(index: int, view: DepthMap) -> _Samples:
     camera = view.camera
     stride = max(1, math.isqrt(int(view.depth.count_nonzero()) // _SAMPLES_PER_VIEW))
-    while not (grid := view.depth[::stride, ::stride].cpu().numpy()).any():
+    while not view.depth[::stride, ::stride].any():
         stride -= 1
-    rows, columns = np.nonzero(grid)
-    depth, padded = grid[rows, columns].astype(np.float64), np.pad(grid, 1)
+    padded = pad(view.depth, (1, 1, 1, 1))
+    cross = [
+        padded[top : top + camera.height : stride, left : left + camera.width : stride]
+        for top, left in ((1, 1), (1, 0), (1, 2), (0, 1), (2, 1))
+    ]
+    grids = torch.stack(cross).cpu().numpy()
+    rows, columns = np.nonzero(grids[0])
+    depth, *beside = grids[:, rows, columns].astype(np.float64)
     width = depth / math.sqrt(camera.fx * camera.fy)
-    stretch2 = np.ones_like(depth)
-    for down, across in ((0, 1), (1, 0)):
-        steps = [padded[rows + 1 + side * down, columns + 1 + side * across] - depth for side in (-1, 1)]
-        stretch2 += (np.abs(steps).min(0) / (stride * width)).clip(max=STEEPEST_SLOPE) ** 2
+    steps = (np.abs(beside - depth) / width).reshape(2, 2, -1)
+    joined = steps < STEEPEST_SLOPE
+    stretch2 = 1 + (((steps * joined).sum(1) / joined.sum(1).clip(1)) ** 2).sum(0)
     x, y = (columns * stride + 0.5 - camera.cx) / camera.fx, (rows * stride + 0.5 - camera.cy) / camera.fy
     points = (np.stack([x * depth, y * depth, depth], 1) - camera.translation) @ camera.rotation
     counts, indices = np.full(len(depth), stride**2), np.full(len(depth), index)
@@ -115,6 +125,15 @@ def check_params(params: MeshParams) -> None:
         raise VggsError(f"truncation_voxels must be from 1 to {_WIDEST_TRUNCATION}")
 
 
+def _pixels_per_voxel(views: Sequence[DepthMap], depth: float) -> float:
+    """About one; more in large maps, and where the cameras are too close together to resolve that depth."""
+    size = float(np.median([view.depth.numel() for view in views]))
+    pixels = _PIXELS_PER_VOXEL * max(1, size / _FULL_DETAIL_PIXELS) ** (1 / 3)
+    if baseline := float(np.linalg.norm(np.ptp([view.camera.center for view in views], axis=0))):
+        return max(pixels, min(_FINEST_DISPARITY_PX * depth / baseline, _NARROW_PIXELS_PER_VOXEL))
+    return pixels
+
+
 def choose_grid(
     views: Sequence[DepthMap], params: MeshParams, scale: float, bounds: np.ndarray | None
 ) -> tuple[float, float]:
@@ -133,15 +152,15 @@ def choose_grid(
         samples = samples.where(samples.depth <= max_depth)
     area, memory = _surface_area(samples), memory_bytes(views[0].depth.device)
     smallest = math.sqrt(area * _BYTES_PER_CELL * max(1, params.truncation_voxels / 4) / memory)
+    smallest = max(smallest, float(np.abs(samples.points).max()) / _GRID_REACH)
     if params.voxel_size:
         if params.voxel_size * scale < smallest:
             raise VggsError(
-                f"voxel_size {params.voxel_size:g} needs more than the {memory / 2**30:.1f} GB that meshing "
-                f"may use; use {1.01 * smallest / scale:.3g} or more, or leave it unset"
+                f"voxel_size {params.voxel_size:g} is too fine for this scene and the {memory / 2**30:.1f} GB "
+                f"that meshing may use; use {1.01 * smallest / scale:.3g} or more, or leave it unset"
             )
         return params.voxel_size * scale, max_depth
-    pixels = np.median([view.depth.numel() for view in views])
-    voxel = _PIXELS_PER_VOXEL * np.median(samples.width) * max(1, pixels / _FULL_DETAIL_PIXELS) ** (1 / 3)
+    voxel = np.median(samples.width) * _pixels_per_voxel(views, float(np.median(samples.depth)))
     voxel = max(voxel, math.sqrt(area / (_CELLS_PER_PIXEL * samples.pixels.sum())))
     if bounds is not None and params.bounds_voxels:
         # Far below a pixel's size, a finer grid only costs more.

@@ -42,14 +42,10 @@ def view_panels(view: ViewReport) -> dict[str, Image.Image]:
     panels = {"photo": averaged(view.photo)}
     if view.render is not None:
         panels["render"] = averaged(view.render)
-    maps = {
-        "depth": (view.depth, color_depth),
-        "normals": (view.normals, color_normals),
-        "prior": (view.prior, color_depth),
-    }
-    for caption, (values, paint) in maps.items():
+    for caption, values in {"depth": view.depth, "normals": view.normals, "prior": view.prior}.items():
         if values is not None:
-            panels[caption] = Image.fromarray(paint(sampled(values)))
+            small = sampled(values)
+            panels[caption] = Image.fromarray(color_normals(small) if small.ndim == 3 else color_depth(small))
     grey = panels["photo"].convert("L").convert("RGB")
     if view.anchors is not None:
         panels[f"anchors: {len(view.anchors)}"] = _with_anchors(grey, view.anchors * size)
