@@ -15,7 +15,8 @@ from vggs.arguments.resolve import resolve_settings
 from vggs.evaluation.synthetic import make_scene
 
 ROOT = Path(__file__).parents[2]
-QUICK = ["--iterations", 40, "-r", 1, "--report", "off", "--tensorboard", "off", "--device", "cpu"]
+QUICK = ["--iterations", 40, "--geometry_from_iter", 20, "--anchor_interval", 10]
+QUICK += ["-r", 1, "--report", "off", "--tensorboard", "off", "--device", "cpu"]
 
 
 def script(name, *words, cwd, python=sys.executable):
@@ -40,6 +41,7 @@ def test_dtu_ablation_from_photos_to_the_table(tmp_path):
     assert [row["variant"] for row in table] == ["baseline", "depth", "depth_rdc", "paper"]
     # The subject is 56 mm wide, and a pixel on it 0.6 mm.
     assert all(0 < float(row["overall"]) < 2 and float(row["train_seconds"]) > 0 for row in table)
+    assert len({row["overall"] for row in table}) == 4
     assert table[-1]["the paper's overall"] == "0.91"
     runs = tmp_path / "o ut" / "depth" / "scan24"
     assert json.loads((runs / "seed_0.score" / "results.json").read_text())["overall"] == float(

@@ -66,7 +66,7 @@ def run_locally(
             report(run, outcome)
         return outcome
 
-    log.info(f"{len(runs)} runs, {len(workers)} at a time; each has a log such as {runs[0].log}")
+    log.info(f"runs: {len(runs)}, {len(workers)} at a time; the first logs to {runs[0].log}")
     try:
         return [trained.result().result() for trained in [training.submit(train, run) for run in runs]]
     except BaseException:
