@@ -144,7 +144,7 @@ def test_the_depth_filter_drops_edge_on_pixels(planes):
 
 
 @both_fusions
-@pytest.mark.parametrize("way", ["mask", "weight", "bounds", 0, -1, np.nan, np.inf])
+@pytest.mark.parametrize("way", ["mask", "weight", "bounds", 0, -0.0, -1, np.nan, np.inf])
 def test_pixels_are_left_out(planes, way):
     left = frontal().rays()[..., 0] < 0
     view = depth_map(frontal(), 2.0, **({way: left} if way in ("mask", "weight") else {}))

@@ -156,8 +156,9 @@ def choose_grid(
     if params.voxel_size:
         if params.voxel_size * scale < smallest:
             raise VggsError(
-                f"voxel_size {params.voxel_size:g} is too fine for this scene and the {memory / 2**30:.1f} GB "
-                f"that meshing may use; use {1.01 * smallest / scale:.3g} or more, or leave it unset"
+                f"voxel_size {params.voxel_size:g} is too fine for this scene and the "
+                f"{memory / 2**30:.1f} GB that meshing may use; "
+                f"use {1.01 * smallest / scale:.3g} or more, or leave it unset"
             )
         return params.voxel_size * scale, max_depth
     voxel = np.median(samples.width) * _pixels_per_voxel(views, float(np.median(samples.depth)))
