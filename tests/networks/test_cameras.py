@@ -12,6 +12,7 @@ from vggs.evaluation.synthetic import distance_to_surface, orbit_camera, trace
 from vggs.priors.cameras import mapping
 from vggs.priors.cameras.colmap import silenced
 from vggs.priors.cameras.finding import find_cameras
+from vggs.priors.cameras.matches import Matches
 from vggs.priors.cameras.patches import extend_tracks
 from vggs.priors.cameras.refinement import refine_cameras, triangulate
 from vggs.priors.cameras.rig import Rig, Similarity, posed, upright
@@ -147,6 +148,14 @@ def test_photos_alone_get_upright_cameras_quietly_and_repeatably(textured_scene,
     assert "scale is arbitrary" in caplog.text
     assert capfd.readouterr() == ("", "")
     np.testing.assert_array_equal(find_cameras(photos, None, PARAMS, 0)[0].points, found.points)
+
+
+@pytest.mark.parametrize("has_poses", [True, False])
+def test_of_many_photos_only_neighbours_are_matched(textured_scene, has_poses):
+    views = [textured_scene.views[index] for index in (0, 3, 1, 2)]
+    images, cameras = [view.image for view in views], [view.camera for view in views]
+    pairs = set(Matches(images, cameras, replace(PARAMS, match_partners=1), posed=has_poses).verified(0))
+    assert {(0, 2), (1, 3)} <= pairs <= {(0, 2), (1, 3), (2, 3)}
 
 
 def test_the_still_room_behind_a_turntable_is_ignored(textured_scene):

@@ -11,6 +11,7 @@ from PIL import Image
 from vggs.arguments.resolve import resolve_settings
 from vggs.cli import main
 from vggs.evaluation.synthetic import distance_to_surface, make_scene
+from vggs.meshing.formats import load_mesh
 from vggs.priors import stereo
 from vggs.priors.cameras import finding, refinement
 from vggs.priors.preparation import prepare_scene
@@ -174,15 +175,25 @@ def test_photos_are_split_once_they_have_cameras(textured_scene, tmp_path, stere
     assert [view.name for view in scene.test_views] == ["0000"]
 
 
-def test_prepare_from_photos_with_a_downloaded_checkpoint(
-    textured_scene, tiny_checkpoint, hub, tmp_path, capsys
-):
+@pytest.fixture
+def photo_flags(textured_scene, tiny_checkpoint, hub, tmp_path):
+    """Names a folder of photos alone, while the hub offers the tiny checkpoint as VGGT-1B."""
     hub.files["facebook/VGGT-1B/model.safetensors"] = tiny_checkpoint.read_bytes()
     (tmp_path / "photos").mkdir()
     for view in textured_scene.views:
         Image.fromarray(view.image).save(tmp_path / "photos" / f"{view.name}.jpg", quality=95)
-    flags = [f"--{key}={value}" for key, value in QUICK.items()]
-    assert main(["prepare", "-s", str(tmp_path / "photos"), "-m", str(tmp_path / "scene"), *flags]) == 0
+    return ["-s", str(tmp_path / "photos"), *(f"--{key}={value}" for key, value in QUICK.items())]
+
+
+def test_reconstruct_from_photos_with_a_downloaded_checkpoint(photo_flags, tmp_path):
+    brief = ["-r", "4", "--iterations", "20", "--match_megapixels", "0.02", "--report", "off"]
+    assert main(["reconstruct", *photo_flags, "-m", str(tmp_path / "run"), *brief]) == 0
+    assert json.loads((tmp_path / "run" / "metrics.json").read_text())["prior"] == "vggt"
+    assert len(load_mesh(tmp_path / "run" / "mesh" / "tsdf_fusion_post.ply").faces) > 100
+
+
+def test_prepare_from_photos_with_a_downloaded_checkpoint(photo_flags, tmp_path, capsys):
+    assert main(["prepare", *photo_flags, "-m", str(tmp_path / "scene")]) == 0
     assert "CC BY-NC 4.0" in capsys.readouterr().err
     assert json.loads((tmp_path / "scene" / "prepared.json").read_text())["prior"] == "vggt"
     assert np.load(tmp_path / "scene" / "depth_vggt" / "0003_pred.npy").shape == (56, 84)

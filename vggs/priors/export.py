@@ -1,13 +1,14 @@
 """Writing a prepared scene as a scene folder of its own, which any later run reads as it is."""
 
 import shutil
+from collections.abc import Mapping
 from pathlib import Path
 
 from vggs.arguments import Settings
 from vggs.priors.preparation import prepare_scene
 from vggs.scene.loading import load_scene
 from vggs.scene.saving import save_scene
-from vggs.utils.devices import choose_device
+from vggs.utils.devices import choose_device, explain_failures
 from vggs.utils.errors import VggsError
 from vggs.utils.files import PARTIAL_PREFIX, read_json, write_json
 from vggs.utils.log import collect_warnings, log
@@ -21,7 +22,7 @@ def export_prepared(settings: Settings) -> None:
     _check_folder(folder, source, settings.runtime.overwrite)
     device = choose_device(settings.runtime.device)
     warnings: list[str] = []
-    with collect_warnings(warnings):
+    with explain_failures(), collect_warnings(warnings):
         with_priors = settings.priors.prior in ("auto", "files")
         loaded = load_scene(source, settings.scene, settings.model.eval, with_priors=with_priors)
         prepared = prepare_scene(loaded, settings, device)
@@ -65,7 +66,7 @@ def _check_folder(folder: Path, source: Path, overwrite: bool) -> None:
         raise VggsError(f"{folder} is a prepared scene already; --overwrite replaces it")
 
 
-def _move_in(staging: Path, folder: Path, record: dict[str, object]) -> None:
+def _move_in(staging: Path, folder: Path, record: Mapping[str, object]) -> None:
     """At every moment, the manifest lists all that we have put in the folder."""
     old, new = _files(folder), [MANIFEST, *_files(staging)]
     write_json(folder / MANIFEST, {"finished": False, "files": old + new})

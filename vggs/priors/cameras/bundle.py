@@ -51,7 +51,7 @@ class Bundle:
     @property
     def focal_is_known(self) -> bool:
         """Two views of a subject that both face from one distance fit any focal length; three do not."""
-        return np.count_nonzero(np.bincount(self.tracks.point) >= 3) >= _MIN_OBSERVATIONS
+        return int((np.bincount(self.tracks.point) >= 3).sum()) >= _MIN_OBSERVATIONS
 
     def with_tracks(self, tracks: Tracks, tolerance_px: float) -> "Bundle":
         """With those of the tracks that fit, in the views that have enough of them."""
@@ -76,7 +76,7 @@ class Bundle:
                 f"Adjusted {np.count_nonzero(self.observations)} cameras on {self.tracks.count} points, "
                 f"to a median error of {np.median(self.errors):.2f} pixels"
             )
-        if lone := [names[view] for view in np.flatnonzero(in_use & (self.observations == 0))]:
+        if lone := [names[view] for view in np.flatnonzero(in_use & (self.observations == 0)).tolist()]:
             log.warning(f"too few matches to refine the cameras of {some_of(lone)}; they may be a little off")
 
     def placement(self, matches: Matches) -> Placement:

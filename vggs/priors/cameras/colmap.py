@@ -50,9 +50,10 @@ def _matrix(pose: pycolmap.Rigid3d) -> np.ndarray:
     return np.vstack([pose.matrix(), [0, 0, 0, 1]])
 
 
-def _adopted(camera: Camera, image: pycolmap.Image) -> Camera:
-    """`camera` with the image's pose and focal length, and its own ratio of fy to fx."""
-    zoom = float(image.camera.params[0] / camera.fx)
+def _adopted(camera: Camera, model: pycolmap.Reconstruction, view: int) -> Camera:
+    """`camera` with the view's pose and focal length in the model, and its own ratio of fy to fx."""
+    image = model.image(view + 1)
+    zoom = float(model.camera(image.camera_id).params[0] / camera.fx)
     pose = _matrix(image.cam_from_world())
     return replace(camera, fx=camera.fx * zoom, fy=camera.fy * zoom, world_to_camera=pose)
 
@@ -128,7 +129,7 @@ def map_incrementally(
     model = max(models, key=lambda model: (model.num_reg_images(), model.num_points3D()), default=None)
     if model is None:
         return {}
-    return {n - 1: _adopted(rig.cameras[n - 1], model.image(n)) for n in sorted(model.reg_image_ids())}
+    return {n - 1: _adopted(rig.cameras[n - 1], model, n - 1) for n in sorted(model.reg_image_ids())}
 
 
 def _write_database(
@@ -188,9 +189,8 @@ def adjust_bundle(
         ceres={**loss, "solver_options": solver},
     )
     pycolmap.create_default_bundle_adjuster(options, config, model).solve()
-    images = [model.image(view + 1) for view in range(len(rig.cameras))]
-    cameras = list(map(_adopted, rig.cameras, images))
-    radials = np.array([image.camera.params[3] for image in images])
+    cameras = [_adopted(camera, model, view) for view, camera in enumerate(rig.cameras)]
+    radials = np.array([model.camera(first + 1).params[3] for first in rig.lens.tolist()])
     return replace(rig, cameras=cameras, radial=radials), np.array(
         [model.point3D(number).xyz for number in ids]
     )

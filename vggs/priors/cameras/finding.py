@@ -68,7 +68,7 @@ def find_cameras(
     cloud = model.bundle.placement(model.matches)
     if guess and model.source == "vggt" and len(cloud.points) < max(params.min_points, 1):
         cloud = _with_prior_points(cloud, guess)
-    rig, (placed,) = model.bundle.rig, np.nonzero(model.placed)
+    rig, placed = model.bundle.rig, np.flatnonzero(model.placed).tolist()
     turn = upright([rig.cameras[view] for view in placed], cloud.points)
     cameras = {
         names[view]: turn.camera(rig.cameras[view].resized(*photos[view].image.shape[1::-1]))

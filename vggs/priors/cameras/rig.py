@@ -28,13 +28,13 @@ class Rig:
         for index, camera in enumerate(cameras):
             alike = (
                 first
-                for first in np.unique(lens[:index])
+                for first in sorted(set(lens[:index].tolist()))
                 if _alike(camera, cameras[first]) and (tags is None or tags[index] == tags[first])
             )
             lens[index] = next(alike, index)
         focals = np.array([(camera.fx, camera.fy) for camera in cameras])
         shared = []
-        for camera, first in zip(cameras, lens, strict=True):
+        for camera, first in zip(cameras, lens.tolist(), strict=True):
             fx, fy = np.median(focals[lens == first], 0).tolist()
             shared.append(replace(camera, fx=fx, fy=fy, cx=cameras[first].cx, cy=cameras[first].cy))
         return cls(shared, np.zeros(len(cameras)), lens)

@@ -40,7 +40,8 @@ class Tracks:
         """Chain the matches. A chain that reaches two features of one photo loses both."""
         starts = np.cumsum([0, *map(len, pixels)])
         edges = np.concatenate([np.zeros((0, 2), int), *(m + starts[list(p)] for p, m in matches.items())])
-        point, view = components(*edges.T, starts[-1]), np.repeat(np.arange(len(pixels)), np.diff(starts))
+        point = components(edges[:, 0], edges[:, 1], starts[-1])
+        view = np.repeat(np.arange(len(pixels)), np.diff(starts))
         _, slot, uses = np.unique(point * len(pixels) + view, return_inverse=True, return_counts=True)
         order = np.argsort(point, kind="stable")
         return cls(point[order], view[order], np.concatenate(pixels)[order]).subset(uses[slot][order] == 1)
