@@ -10,6 +10,7 @@ may override them by name, and an `if` on them is resolved before compiling.
 The functions here only declare names: `triton_ops` and `numba_ops` implement them.
 """
 
+import linecache
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -26,7 +27,9 @@ ON_GPU = False
 
 def formula(function: _Function) -> _Function:
     """Mark a function as callable from kernels."""
-    function.__dict__["is_formula"] = True
+    # Read now, since the file may be edited before the kernel's first launch.
+    linecache.checkcache(function.__code__.co_filename)
+    function.__dict__["file_lines"] = linecache.getlines(function.__code__.co_filename, function.__globals__)
     return function
 
 

@@ -40,7 +40,7 @@ class Kernel:
     """A function of (program index, tensors and numbers), run once for each program."""
 
     def __init__(self, function: Callable[..., None], warps: int, sums: tuple[str, ...]) -> None:
-        self.function, self.warps = function, warps
+        self.function, self.warps = language.formula(function), warps
         self.parameters = list(inspect.signature(function).parameters)[1:]
         self._sums = [self.parameters.index(name) for name in sums]
         self._compiled: dict[Any, Any] = {}

@@ -25,7 +25,8 @@ _FOLDABLE = (ast.BinOp, ast.UnaryOp, ast.BoolOp, ast.Compare, ast.Subscript)
 
 @functools.cache
 def _source(function: Callable[..., Any]) -> str:
-    return textwrap.dedent(inspect.getsource(function))
+    lines = function.__dict__["file_lines"][function.__code__.co_firstlineno - 1 :]
+    return textwrap.dedent("".join(inspect.getblock(lines)))
 
 
 class _Specializer(ast.NodeTransformer):
@@ -42,7 +43,7 @@ class _Specializer(ast.NodeTransformer):
         value = self.names.get(node.id)
         if isinstance(value, int | float | tuple):
             return ast.Constant(value)  # type: ignore[arg-type]
-        if getattr(value, "is_formula", False):
+        if hasattr(value, "file_lines"):
             return ast.Name(self.gatherer.add(self.names[node.id]), ast.Load())
         return node
 

@@ -39,7 +39,7 @@ def code_fingerprint() -> str:
 
 def inputs_fingerprint(settings: Settings) -> str:
     """By content and relative name, so that a scene may be moved or copied."""
-    root, parts = Path(settings.model.source_path), []
+    root, parts = Path(settings.model.source_path).resolve(), []
     for path in sorted(input_files(root, settings.scene)):
         with reading(path), path.open("rb") as file:
             parts += [

@@ -24,7 +24,8 @@ def depth_maps(run: Run) -> list[DepthMap]:
         mask = None
         if run.folder.mask(name).exists():
             mask = torch.tensor(
-                resize_mask(read_mask(run.folder.mask(name)), (camera.width, camera.height)), device=run.device
+                resize_mask(read_mask(run.folder.mask(name)), (camera.width, camera.height)),
+                device=run.device,
             )
         maps.append(
             DepthMap(camera, depth, rendering.color.clamp(0, 1), mask, surface.weight if surface else None)

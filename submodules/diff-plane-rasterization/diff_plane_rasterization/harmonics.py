@@ -73,8 +73,9 @@ def shade(gaussians: Array, index: Value, count: int, rows: int, mask: Value, di
     color = (grey, grey, grey)
     for term in unrolled(16):
         row = HARMONICS + 3 * term
-        coefficients = load_vector(gaussians, row * count + index, count, mask & (row < rows))
-        color = add_scaled(color, coefficients, _FACTORS[term] * polynomials[term])
+        if row < rows:
+            coefficients = load_vector(gaussians, row * count + index, count, mask)
+            color = add_scaled(color, coefficients, _FACTORS[term] * polynomials[term])
     return color
 
 
@@ -95,9 +96,9 @@ def shade_backward(
     direction_gradient = (zeros(LANES), zeros(LANES), zeros(LANES))
     for term in unrolled(16):
         row = HARMONICS + 3 * term
-        present = mask & (row < rows)
-        weighted = scaled(color_gradient, _FACTORS[term])
-        coefficients = load_vector(gaussians, row * count + index, count, present)
-        store_vector(gradients, row * count + index, count, scaled(weighted, polynomials[term]), present)
-        direction_gradient = add_scaled(direction_gradient, slopes[term], dot(coefficients, weighted))
+        if row < rows:
+            weighted = scaled(color_gradient, _FACTORS[term])
+            coefficients = load_vector(gaussians, row * count + index, count, mask)
+            store_vector(gradients, row * count + index, count, scaled(weighted, polynomials[term]), mask)
+            direction_gradient = add_scaled(direction_gradient, slopes[term], dot(coefficients, weighted))
     return direction_gradient
