@@ -1,5 +1,6 @@
 """Which kind of scene a folder is, and where its parts lie."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -27,9 +28,10 @@ class Layout:
 
     def find(self, *names: str) -> Path | None:
         """The first of `names` in the scene. In the authors' DTU layout, some lie beside dense/."""
-        whole = self.root.resolve()
-        beside = [parent for parent in (whole, whole.parent) if parent.name == "dense"]
-        folders = [self.root, *(dense.parent for dense in beside)]
+        # Links are not followed: dense/ may be one, with the masks beside the link.
+        whole = Path(os.path.normpath(self.root.absolute()))
+        ups = [up for up, folder in (("..", whole), ("../..", whole.parent)) if folder.name == "dense"]
+        folders = [self.root, *(Path(os.path.normpath(self.root / up)) for up in ups)]
         return next((folder / name for folder in folders for name in names if (folder / name).exists()), None)
 
     @property

@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -65,6 +66,16 @@ def test_masks_lie_beside_dense(tmp_path, given):
     save_picture(tmp_path / "mask" / "002.png", SCENE.views[2].mask)
     np.testing.assert_array_equal(load(tmp_path / given).views[2].mask, SCENE.views[2].mask)
     assert tmp_path / "mask" / "002.png" in input_files(tmp_path / given, SceneParams())
+
+
+def test_dense_may_be_a_link_and_the_path_relative(tmp_path, monkeypatch):
+    write_text_model(tmp_path / "elsewhere")
+    save_picture(tmp_path / "scan" / "mask" / "0002.png", SCENE.views[2].mask)
+    (tmp_path / "scan" / "dense").symlink_to(tmp_path / "elsewhere")
+    monkeypatch.chdir(tmp_path)
+    assert load(Path("scan")).views[2].mask is not None
+    relative, absolute = (input_files(base / "scan" / "dense", SceneParams()) for base in (Path(), tmp_path))
+    assert [tmp_path / path for path in relative] == absolute
 
 
 @pytest.mark.parametrize("name", ["", "absent", "notes.txt"])
