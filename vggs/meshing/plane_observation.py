@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from vggs.arguments.meshing import MeshParams
-from vggs.meshing.depth_map import DepthMap, transform
+from vggs.meshing.depth_map import STEEPEST_SLOPE, DepthMap, transform
 from vggs.meshing.indexing import pick, pick_columns, true_at
 from vggs.meshing.observation import Observation, Opinion
 
@@ -27,7 +27,6 @@ _SHADOW_BANDS = 4.0
 """A sheet that lies parallel to a view's surface, and fewer truncations behind it, is its double."""
 _PARALLEL, _REVERSED = 0.7, -0.3
 """Cosines between a vertex's normal and a pixel's."""
-_CASTING_VOTE = 1e-6
 
 
 def _dilated(image: Tensor, radius: int) -> Tensor:
@@ -39,6 +38,10 @@ def _dilated(image: Tensor, radius: int) -> Tensor:
             image.narrow(dim, 0, size).clamp_(min=source.narrow(dim, shift, size))
             image.narrow(dim, shift, size).clamp_(min=source.narrow(dim, 0, size))
     return image
+
+
+def _dot(one: Tensor, other: Tensor | list[Tensor]) -> Tensor:
+    return (one[0] * other[0]).addcmul_(one[1], other[1]).addcmul_(one[2], other[2])
 
 
 class PlaneObservation(Observation):
@@ -85,18 +88,14 @@ class PlaneObservation(Observation):
 
     def opinion(self, local: Tensor, pixel: Tensor, normals: Tensor) -> Opinion:
         distance, bands2, weight, plane = self._to_plane(local, pixel)
-        x, y, z = transform(np.pad(self.camera.rotation, ((0, 0), (0, 1))), normals)
-        alike = x.mul_(plane[0]).addcmul_(y, plane[1]).addcmul_(z, plane[2])
+        normals = transform(np.pad(self.camera.rotation, ((0, 0), (0, 1))), normals)
+        alike = _dot(normals, plane)
         near = (bands2 < 1) & (weight > 0)
-        hidden = (local[2] * pick(self.inverse_depth, pixel) > 1) & ~near
+        # A skirt runs along the rays, so the view that made it sees it edge-on and cannot vouch for it.
+        faces_view = _dot(normals, local) < local[2] / -STEEPEST_SLOPE
         # Only clear space counts, or a silhouette that is a pixel off would eat into the subject.
         seen_through = ((local[2] + self.truncation).mul_(pick(self._nearest, pixel)) < 1) & (local[2] > 0)
-        doubled = hidden & (bands2 < _SHADOW_BANDS**2) & (alike > _PARALLEL)
+        doubled = (distance < 0) & (bands2 < _SHADOW_BANDS**2) & (alike > _PARALLEL)
         trust = pick(self._trust, pixel)
-        supports = near & (alike > _REVERSED)
-        # With no other vote, an overhang stays where it is hidden, which closes the cracks behind edges.
-        support = (trust * supports).add_(hidden, alpha=_CASTING_VOTE)
-        opposition = trust.mul_((seen_through & ~near) | doubled).add_(
-            ~(supports | hidden), alpha=_CASTING_VOTE
-        )
-        return Opinion(distance, support, opposition)
+        supports, opposes = near & faces_view & (alike > _REVERSED), ~near & (seen_through | doubled)
+        return Opinion(distance, trust * supports, trust * opposes)
