@@ -13,3 +13,7 @@ class MatchingParams:
     """Larger photos are reduced to this size for the stereo prior."""
     match_neighbours: int = 4
     """The most views that each view is matched against."""
+    prior_check: bool = True
+    """Before dense calibration, hold the prior against coarse stereo, and replace what that refutes."""
+    pose_correction: bool = True
+    """In dense calibration, turn cameras that the photos show to be off by about a pixel."""

@@ -60,12 +60,14 @@ def dense_points(
 
 def _calibrate(scene: Scene, params: MatchingParams, device: torch.device, pixels: float) -> list[Surface]:
     overlaps = find_overlaps(scene, params.match_neighbours)
-    scaled = scale_priors(scene, overlaps, device)
+    scaled = scale_priors(scene, overlaps, params.prior_check, device)
     coarsest = (
         max(prior.inverse_depth.numel() for prior in scaled.priors) if scaled.from_stereo else COARSEST_PIXELS
     )
     levels = pyramid([capped(view.camera, pixels) for view in scene.views], coarsest)
-    level, measures = Cascade(scene.views, overlaps, scaled.priors, device).run(levels)
+    level, measures = Cascade(scene.views, overlaps, scaled.priors, device, params.pose_correction).run(
+        levels
+    )
     parts = zip(scene.views, level.sheets, measures, scaled.priors, strict=True)
     return [
         _surface(view.name, sheet, measured, prior, scaled.from_stereo)

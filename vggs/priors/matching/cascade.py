@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -12,6 +12,7 @@ from vggs.priors.matching.guide import AlignedPrior, Guide
 from vggs.priors.matching.level import Level, Measures, Move, rings
 from vggs.priors.matching.overlap import Overlap
 from vggs.priors.matching.planes import AXES, continuity, dilated, resized, nearest, onto_pixels, with_slopes
+from vggs.priors.matching.poses import find_turns
 from vggs.priors.matching.smoothing import smooth
 from vggs.priors.matching.tune import T
 from vggs.scene.camera import Camera
@@ -44,10 +45,21 @@ class Cascade:
     priors: Sequence[AlignedPrior] | None
     """None to match from nothing."""
     device: torch.device
+    correct_poses: bool = False
 
     def run(self, levels: list[list[Camera]]) -> tuple[Level, list[Measures]]:
-        coarser = None
+        coarser, turns = None, None
         for number, cameras in enumerate(levels):
+            if (
+                coarser is not None
+                and number == len(levels) - 1
+                and self.correct_poses
+                and (turns := find_turns(coarser.sheets))
+            ):
+                cameras = [
+                    replace(c, world_to_camera=turn @ c.world_to_camera)
+                    for c, turn in zip(cameras, turns, strict=True)
+                ]
             level = Level(self.views, cameras, self.overlaps, self.device)
             guides = [
                 self.priors and self.priors[index].guide(sheet.camera, sheet.unit)
@@ -103,7 +115,12 @@ class Cascade:
         reliability = torch.zeros_like(sheet.firmness) if guide is None else guide.reliability
         offered, tether = sheet.planes, torch.zeros_like(sheet.planes)
         if guide is not None:
-            offered = guide.expectation(sheet.planes[0], sheet.evidence)
+            offered = guide.expectation(
+                sheet.planes[0],
+                sheet.evidence + T("self", 0.003),
+                T("cells", 80),
+                T("irls", (0.02, 0.003, 0.001)),
+            )
             tether = guide.tether(offered[0])
             if turn == 0 and T("reset", 1):
                 keep = (sheet.evidence > T("keepev", 0.3)) & (

@@ -1,40 +1,54 @@
 """Which pixels hold a surface: those that something vouches for, and those joined to them closely enough."""
 
+import math
+
+import cv2
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from vggs.priors.matching.level import Measures, Sheet
-from vggs.priors.matching.planes import AXES, Pairs, continuity, dilated, ends, resampled
+from vggs.priors.matching.planes import AXES, Pairs, continuity, dilated, ends, nearest, pooled
 from vggs.priors.matching.tune import T
 
-_REACH = 0.08
-"""Of the photo's longer side: how far a surface is carried past what vouches for it."""
+_LABELLED_PIXELS = 400_000
+"""Pieces are found on the host, in maps of about this size."""
+_CELLS = 100
+"""Along the longer side of the coarse grid on which distances are judged."""
 
 
 def confirmed(sheet: Sheet, measures: Measures) -> Tensor:
-    """(H, W) bool: trusted pixels, without the specks that match by chance."""
-    links = _joined(sheet)
-    cut = torch.zeros_like(measures.trust, dtype=torch.bool)
-    for axis, link in zip(AXES, links, strict=True):
-        ends(cut, axis)[0].logical_or_(~link)
-    crowd = functional.avg_pool2d(measures.trust[None], 4, ceil_mode=True)
-    cores = (resampled(crowd[0], cut.shape) > T("conf", 0.4)) & ~dilated(cut, T("core", 2))
-    return flood(cores, links, 10) & (measures.trust > T("conf2", 0.3))
+    """(H, W) bool: trusted pixels, without the patches that match by chance.
+
+    Chance makes only small pieces of surface, so a small one counts only at a depth that large ones nearby span.
+    """
+    links = joined(sheet.planes)
+    mass = _mass_of_pieces(_cut(links), measures.trust * (pooled(measures.trust[None], 3)[0] > 0.5))
+    large = mass > min(T("large", 400), 0.04 * mass.numel())
+    disparity = sheet.planes[0]
+    spans = _coarse(
+        torch.stack([torch.where(large, disparity, 0), torch.where(large, -disparity, -math.inf)])
+    )
+    highest, lowest = nearest(dilated(spans, T("span", 8)), sheet.camera)
+    cores = large | ((mass > T("small", 8)) & (disparity < 1.02 * highest) & (disparity > -0.98 * lowest))
+    return flood(cores, links, 4) & (measures.trust > 0.3)
 
 
 def surface_extent(sheet: Sheet, measures: Measures, vouched: Tensor) -> Tensor:
-    """(H, W) bool. Holes in the `vouched` (H, W) pixels are closed; their rim grows only where that is safe."""
-    links = _joined(sheet)
-    steps = round(_REACH * max(vouched.shape))
-    plausible = vouched | (measures.conflict < 0.5)
-    reached = flood(vouched, _within(links, plausible), steps)
-    rim = flood(~reached & plausible, _within(links, ~vouched), steps)
+    """(H, W) bool: the `vouched` (H, W) pixels, the gaps between them, and a rim where that is safe."""
+    links = joined(sheet.planes)
+    near = dilated(_coarse(vouched[None].float()) > 0, T("close", 4))
+    between = nearest((~dilated(~near, T("close", 4) + 1)).float(), sheet.camera)[0] > 0
     # A textured pixel that no neighbour sees had no chance to match; a plain one may be sky.
-    excused = (measures.exposure < 0.5) & dilated(measures.texture > 0.6, 2)
+    unseen = (measures.exposure < 0.5) & dilated(measures.texture > 0.6, 2)
     if sheet.mask is not None:
-        excused |= sheet.mask
-    return (reached & ~rim) | flood(vouched, _within(links, (reached & ~rim) | (excused & plausible)), steps)
+        unseen |= sheet.mask
+    calm = ~dilated(_cut(links), T("calm", 3)) & (sheet.firmness > T("firm", 0.05))
+    allowed = vouched | ((between | (unseen & calm)) & (measures.conflict < 0.75))
+    return flood(
+        flood(vouched, within(links, allowed), round(T("reach", 0.06) * max(vouched.shape))), links, 2
+    )
 
 
 def flood(seeds: Tensor, links: Pairs, steps: int) -> Tensor:
@@ -49,13 +63,36 @@ def flood(seeds: Tensor, links: Pairs, steps: int) -> Tensor:
     return reached.bool()
 
 
-def _joined(sheet: Sheet) -> Pairs:
-    across, down = continuity(sheet.planes)
+def joined(planes: Tensor) -> Pairs:
+    across, down = continuity(planes)
     return across > 0.5, down > 0.5
 
 
-def _within(links: Pairs, pixels: Tensor) -> Pairs:
-    across, down = (
-        link & torch.logical_and(*ends(pixels, axis)) for axis, link in zip(AXES, links, strict=True)
+def within(links: Pairs, pixels: Tensor) -> Pairs:
+    """The links whose ends are both among the pixels (H, W)."""
+    return links[0] & torch.logical_and(*ends(pixels, -1)), links[1] & torch.logical_and(*ends(pixels, -2))
+
+
+def _cut(links: Pairs) -> Tensor:
+    """(H, W) bool: one pixel of each pair that is not linked."""
+    return functional.pad(~links[0], (0, 1)) | functional.pad(~links[1], (0, 0, 0, 1))
+
+
+def _coarse(values: Tensor) -> Tensor:
+    """Maps (C, H, W) as the largest value in each cell."""
+    scale = min(1, _CELLS / max(values.shape[1:]))
+    return functional.adaptive_max_pool2d(values, [math.ceil(side * scale) for side in values.shape[1:]])
+
+
+def _mass_of_pieces(cut: Tensor, weight: Tensor) -> Tensor:
+    """(H, W) the sum of `weight` over the piece of surface that each pixel lies in; 0 on the cuts."""
+    height, width = cut.shape
+    stride = max(1, round(math.sqrt(height * width / _LABELLED_PIXELS)))
+    blocked, mass = (
+        functional.max_pool2d(torch.stack([cut.float(), weight]), stride, ceil_mode=True).cpu().numpy()
     )
-    return across, down
+    labels = cv2.connectedComponents((blocked == 0).view(np.uint8), connectivity=4)[1]
+    totals = np.bincount(labels.ravel(), mass.ravel()).astype(np.float32)
+    totals[0] = 0
+    spread = torch.from_numpy(totals[labels]).to(cut.device)
+    return spread.repeat_interleave(stride, 0).repeat_interleave(stride, 1)[:height, :width]

@@ -14,6 +14,7 @@ from vggs.priors.matching.planes import (
     dilated,
     ends,
     nearest,
+    pooled,
     resampled,
     resized,
     with_slopes,
@@ -40,25 +41,27 @@ class Guide:
     blur_px: int
     """How far the prior smears an edge."""
 
-    def expectation(self, disparity: Tensor, evidence: Tensor) -> Tensor:
+    def expectation(
+        self, disparity: Tensor, evidence: Tensor, cells: int, tolerances: tuple[float, ...]
+    ) -> Tensor:
         """The prior's planes (3, H, W), moved by a smooth and robust fit to the correction so far.
 
         Args:
             evidence: (H, W) how much the photos have said about each pixel's disparity.
         """
-        cell = max(1, max(disparity.shape) // T("cells", 80))
+        cell = max(1, max(disparity.shape) // cells)
         stride = max(1, cell // 6)
-        maps = disparity - self.planes[0], (evidence + T("self", 0.003)) * self.reliability, self.planes[0]
+        maps = disparity - self.planes[0], evidence * self.reliability, self.planes[0]
         error, weight, scale = (values[::stride, ::stride] for values in maps)
         correction = torch.zeros_like(error)
-        for share in T("irls", (0.02, 0.003, 0.001)):
+        for share in tolerances:
             robust = weight / (1 + ((error - correction) / (share * scale + 0.1)) ** 2)
             sums = functional.avg_pool2d(
                 torch.stack([robust * error, robust]), cell // stride, ceil_mode=True
             )
-            near = _box(_box(sums))
-            sums = near + T("wide", 0.02) * _box(_box(near, 3), 3)
-            smooth = sums[0] / (sums[1] + 1e-9)
+            near = pooled(pooled(sums, 1), 1)
+            sums = near + T("wide", 0.02) * pooled(pooled(near, 3), 3)
+            smooth = sums[0] / (sums[1] + 1e-5)
             correction = resampled(smooth, error.shape)
         expected = (self.planes[0] + resampled(smooth, disparity.shape)).clamp_min(1e-3)
         return torch.cat([expected[None], self.planes[1:]])
@@ -135,7 +138,3 @@ def _steps(values: Tensor) -> tuple[Tensor, Tensor]:
 def _below(values: Tensor, limit: float) -> Tensor:
     """A soft `values < limit`."""
     return 1 / (1 + (values / limit).square().square())
-
-
-def _box(values: Tensor, radius: int = 1) -> Tensor:
-    return functional.avg_pool2d(values, 2 * radius + 1, 1, radius)

@@ -37,6 +37,7 @@ TILT_COST = 0.003
 VT0 = 0.4
 VT1 = 0.05
 FAR_BIAS = 0.0
+ACCORD_GAIN = 0.15
 BLUNT = 0.02
 PEAK0 = 1.02
 TRUST_LOW = 0.5
@@ -91,6 +92,7 @@ def _photo_gain(
         gain = facing * texture * (maximum(ncc, WORST_NCC) - NEUTRAL_NCC)
         gain *= 1.0 - firmness * _beyond_a_pixel(-ahead) * where(gain > 0.0, HIDDEN_DISCOUNT, 1.0)
         gain -= IN_FRONT_COST * firmness * _beyond_a_pixel(ahead)
+        gain += ACCORD_GAIN * firmness * (1.0 - _beyond_a_pixel(absolute(ahead)))
         total += gain
         best = maximum(best, gain)
     return 0.5 * (best + total / to_float(maximum(neighbours, 1)))
@@ -222,7 +224,7 @@ def measure_planes(
     inside = pixel < count
     color, plane = load_vector(colors, pixel, count, inside), load_vector(planes, pixel, count, inside)
     pull, precision, trust = zeros(LANES), zeros(LANES), zeros(LANES)
-    conflict, exposure, texture = zeros(LANES), zeros(LANES), zeros(LANES)
+    conflict, exposure, texture, accord = zeros(LANES), zeros(LANES), zeros(LANES), zeros(LANES)
     for neighbour in range(neighbours):
         layout = layout_of(layouts, neighbour)
         _, facing, ahead, firmness = sight(
@@ -247,5 +249,7 @@ def measure_planes(
         trust += (1.0 - trust) * facing * match * agreement
         conflict = maximum(conflict, firmness * _beyond_a_pixel(0.5 * ahead))
         exposure = maximum(exposure, visible)
+        accord = maximum(accord, firmness * agreement)
     store_vector(measures, pixel, count, (pull / (precision + 1e-6), precision, trust), inside)
     store_vector(measures, pixel + 3 * count, count, (conflict, exposure, texture), inside)
+    store(measures, pixel + 6 * count, accord, inside)

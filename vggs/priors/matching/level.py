@@ -59,6 +59,8 @@ class Measures(NamedTuple):
     """In [0, 1]: a neighbour has the point in sight."""
     texture: Tensor
     """In [0, 1]."""
+    accord: Tensor
+    """In [0, 1]: a neighbour's firm surface passes through the point, whatever the photos say."""
 
 
 @dataclass(eq=False)

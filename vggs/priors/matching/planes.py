@@ -100,3 +100,10 @@ def dilated(values: Tensor, radius: int) -> Tensor:
             first.copy_(larger)
             torch.maximum(second, larger, out=second)
     return values
+
+
+def pooled(values: Tensor, radius: int) -> Tensor:
+    """Maps (C, H, W) averaged over a square, with 0 outside."""
+    side = 2 * radius + 1
+    across = functional.avg_pool2d(values, (1, side), 1, (0, radius))
+    return functional.avg_pool2d(across, (side, 1), 1, (radius, 0))

@@ -1,13 +1,16 @@
 """Bringing every view's prior to the scene's units: by the points, else by matching, else by the others."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 import torch
 
 from vggs.priors.matching.alignment import Alignment, align_to_points, metric_scale, shared_alignment
-from vggs.priors.matching.cascade import COARSEST_PIXELS, Cascade, capped
+from vggs.priors.matching.cascade import COARSEST_PIXELS, Cascade, capped, pyramid
+from vggs.priors.matching.checking import checked
+from vggs.priors.matching.level import Level, Sheet
 from vggs.priors.matching.extent import confirmed
 from vggs.priors.matching.guide import AlignedPrior
 from vggs.priors.matching.overlap import Overlap
@@ -17,6 +20,7 @@ from vggs.utils.log import log
 
 _ENOUGH_POINTS = 100
 _ENOUGH_MATCHES = 400
+_CHECK_PIXELS = 130_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,20 +30,23 @@ class ScaledPriors:
     """They were matched from these cameras, and so are right already at their own size."""
 
 
-def scale_priors(scene: Scene, overlaps: Sequence[Overlap], device: torch.device) -> ScaledPriors:
+def scale_priors(
+    scene: Scene, overlaps: Sequence[Overlap], check: bool, device: torch.device
+) -> ScaledPriors:
     priors = [view.prior for view in scene.views if view.prior is not None]
     if len(priors) < len(scene.views):
         lacking = next(view.name for view in scene.views if view.prior is None)
         raise VggsError(f"{lacking} has no prior to calibrate; --prior auto computes one")
     scale = metric_scale(scene, priors, [overlap.neighbours for overlap in overlaps])
-    fits = [Alignment(scale, 0.0)] * len(priors) if scale else _fit_all(scene, priors, overlaps, device)
+    stereo = cache(lambda: _coarse_stereo(scene, overlaps, device))
+    fits = [Alignment(scale, 0.0)] * len(priors) if scale else _fit_all(scene, priors, stereo)
     aligned = [AlignedPrior.of(prior, fit, device) for prior, fit in zip(priors, fits, strict=True)]
+    if check and scale is None:
+        aligned = checked(aligned, stereo())
     return ScaledPriors(aligned, scale is not None)
 
 
-def _fit_all(
-    scene: Scene, priors: list[Prior], overlaps: Sequence[Overlap], device: torch.device
-) -> list[Alignment]:
+def _fit_all(scene: Scene, priors: list[Prior], stereo: Callable[[], Level]) -> list[Alignment]:
     views = scene.views
     fits = [
         align_to_points(prior, view.camera, scene.points) for view, prior in zip(views, priors, strict=True)
@@ -48,7 +55,7 @@ def _fit_all(
         i for i, fit in enumerate(fits) if not (fit and fit.convincing and fit.count >= _ENOUGH_POINTS)
     ]
     if unsettled:
-        matches = _coarse_matches(scene, overlaps, device)
+        matches = [_matched_points(sheet) for sheet in stereo().sheets]
         for index in unsettled:
             if len(matches[index]) >= _ENOUGH_MATCHES:
                 matched = align_to_points(priors[index], views[index].camera, matches[index])
@@ -76,13 +83,16 @@ def _fit_all(
     return [fit if fit and fit.convincing else shared_alignment(settled) for fit in fits]
 
 
-def _coarse_matches(scene: Scene, overlaps: Sequence[Overlap], device: torch.device) -> list[np.ndarray]:
-    """For each view, world points (N, 3) from stereo at a small size."""
-    cameras = [capped(view.camera, 2 * COARSEST_PIXELS) for view in scene.views]
-    level, measures = Cascade(scene.views, overlaps, None, device).run([cameras])
-    return [
-        sheet.camera.unproject((sheet.unit / sheet.planes[0]).cpu().numpy())[
-            confirmed(sheet, measured).cpu().numpy()
-        ]
-        for sheet, measured in zip(level.sheets, measures, strict=True)
+def _coarse_stereo(scene: Scene, overlaps: Sequence[Overlap], device: torch.device) -> Level:
+    """Each view matched from nothing at a small size, with evidence only where it is confirmed."""
+    cameras = [capped(view.camera, _CHECK_PIXELS) for view in scene.views]
+    level, measures = Cascade(scene.views, overlaps, None, device).run(pyramid(cameras, COARSEST_PIXELS))
+    for sheet, measured in zip(level.sheets, measures, strict=True):
+        sheet.evidence *= confirmed(sheet, measured)
+    return level
+
+
+def _matched_points(sheet: Sheet) -> np.ndarray:
+    return sheet.camera.unproject((sheet.unit / sheet.planes[0]).cpu().numpy())[
+        sheet.evidence.cpu().numpy() > 0
     ]

@@ -1,0 +1,72 @@
+"""Holding a network's priors against stereo that knew nothing of them.
+
+Correction by small steps cannot leave a prior that is far off, since every view then defends its own error.
+"""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from vggs.priors.matching.extent import flood, joined, within
+from vggs.priors.matching.guide import AlignedPrior
+from vggs.priors.matching.level import Level, Sheet
+from vggs.priors.matching.planes import dilated, nearest, pooled, resampled, resized
+from vggs.priors.matching.tune import T
+
+_REACH = 0.08
+"""Of the photo's longer side: how far a refutation spreads through plain regions."""
+
+
+def checked(priors: Sequence[AlignedPrior], stereo: Level) -> list[AlignedPrior]:
+    """The priors, bent smoothly towards stereo, which is used up; where it refutes them, its depth as a fill."""
+    matches = [sheet.planes for sheet in stereo.sheets]
+    corrections = []
+    for index, (prior, sheet) in enumerate(zip(priors, stereo.sheets, strict=True)):
+        guide = prior.guide(sheet.camera, sheet.unit)
+        expected = guide.expectation(
+            sheet.planes[0], sheet.evidence, T("ccells", 24), T("cirls", (0.005, 0.003, 0.002))
+        )
+        corrections.append(expected[0] - guide.planes[0])
+        stereo.update(index, expected, guide.reliability)
+    return [
+        _amended(
+            prior,
+            sheet,
+            corrections[index],
+            matches[index],
+            _refuted(sheet, matches[index], stereo.measure(index).accord),
+        )
+        for index, (prior, sheet) in enumerate(zip(priors, stereo.sheets, strict=True))
+    ]
+
+
+def _refuted(sheet: Sheet, matches: Tensor, accord: Tensor) -> Tensor:
+    """(H, W) bool. Highlights fool stereo, so where the views' priors are in accord it takes dense, sharp texture."""
+    expected, reliability = sheet.planes[0], sheet.firmness
+    differs = (matches[0] - expected).abs() > T("refute", 0.008) * expected + 0.3
+    # Stereo at this size blurs depth edges more than the prior does.
+    evidence = sheet.evidence * ~dilated(reliability < 0.5, 3)
+    against, total, shared = pooled(torch.stack([evidence * differs, evidence, accord]), 5)
+    needed = T("mass", 0.2) + T("mass1", 0.55) * shared
+    seeds = differs & (against > needed) & (against > 0.6 * total)
+    open_to_doubt = differs & ((accord < 0.5) | seeds)
+    refuted = dilated(
+        flood(seeds, within(joined(matches), open_to_doubt), round(_REACH * max(expected.shape))), 3
+    )
+    if T("say", 0):
+        print("refuted", float(refuted.float().mean()))
+        T("dbg", []).append((against, shared, differs, refuted))
+    return refuted
+
+
+def _amended(
+    prior: AlignedPrior, sheet: Sheet, correction: Tensor, matches: Tensor, refuted: Tensor
+) -> AlignedPrior:
+    height, width = prior.inverse_depth.shape
+    camera = sheet.camera.resized(width, height)
+    bent = prior.inverse_depth + resampled(correction, (height, width)) / sheet.unit
+    matched = resized(matches, camera)[0] * (sheet.camera.width / width / sheet.unit)
+    replaced = nearest(refuted[None].float(), camera)[0] > 0
+    confidence = resampled(prior.confidence, (height, width)) * ~replaced
+    return AlignedPrior(torch.where(replaced, matched, bent).clamp_min(1e-6), confidence)
