@@ -11,6 +11,7 @@ import torch
 import viser
 from viser.transforms import SO3
 
+from vggs.meshing.drawing import central
 from vggs.meshing.formats import encode_glb, load_mesh
 from vggs.meshing.mesh import Mesh
 from vggs.report.panels import color_confidence
@@ -20,6 +21,8 @@ from vggs.scene.gaussians import Gaussians
 from vggs.scene.gaussians_ply import load_gaussians
 
 _HOST = "127.0.0.1"
+_SPLAT_ZOOM = 128
+"""viser sends covariances in half precision, where a pixel-sized one would round to 0."""
 _FRUSTUM_SIZE = 0.025
 _FRUSTUM_COLOR = (230, 110, 20)
 
@@ -46,7 +49,7 @@ def serve(
     shown = {name: frame.camera_from_user(camera) for name, camera in cameras.items()}
     server = _LocalServer(_HOST, port, label="VGGS", verbose=False)
     server.gui.configure_theme(show_share_button=False, show_logo=False)
-    middle = list(shown.values())[len(shown) // 2]
+    middle = central(list(shown.values()))
     up = -sum((camera.rotation[1] for camera in shown.values()), 1e-3 * middle.rotation[1])
     server.scene.set_up_direction(up)
     server.initial_camera.position = 1.6 * middle.center + 0.3 * up / np.linalg.norm(up)
@@ -58,7 +61,7 @@ def serve(
 
 
 def _display_frame(points: np.ndarray, cameras: Mapping[str, Camera]) -> Frame:
-    """The subject at the origin and one unit from the cameras: browsers draw in single and half precision."""
+    """The subject at the origin and one unit from the cameras: browsers draw in single precision."""
     origin = np.median(points[:: len(points) // 10_000 + 1], axis=0)
     distance = np.median([np.linalg.norm(camera.center - origin) for camera in cameras.values()])
     return Frame(tuple(origin.tolist()), float(1 / distance))
@@ -76,11 +79,14 @@ def _add_layers(server: viser.ViserServer, mesh: Mesh | None, gaussians: Gaussia
         return server.scene.add_glb("/layer", glb, cast_shadow=False, receive_shadow=False)
 
     def add_gaussians() -> Any:
-        axes = torch.stack([gaussians.rotate(gaussians.scales * axis) for axis in torch.eye(3)], 2).numpy()
-        covariances = axes @ axes.transpose(0, 2, 1) * frame.scale**2
-        means = frame.from_user(gaussians.means.numpy())
+        scales = gaussians.scales.clamp(max=1 / frame.scale)
+        axes = torch.stack([gaussians.rotate(scales * axis) for axis in torch.eye(3)], 2).numpy()
+        covariances = axes @ axes.transpose(0, 2, 1) * (_SPLAT_ZOOM * frame.scale) ** 2
+        means = _SPLAT_ZOOM * frame.from_user(gaussians.means.numpy())
         colors, opacities = gaussians.base_colors.numpy(), gaussians.opacities.numpy()[:, None]
-        return server.scene.add_gaussian_splats("/layer", means, covariances, colors, opacities)
+        return server.scene.add_gaussian_splats(
+            "/layer", means, covariances, colors, opacities, scale=1 / _SPLAT_ZOOM
+        )
 
     layers = {"Gaussians": add_gaussians}
     if mesh is not None:
@@ -109,10 +115,12 @@ def _add_cameras(server: viser.ViserServer, cameras: Mapping[str, Camera]) -> No
             thickness=2,
             thickness_units="screen",
             color=_FRUSTUM_COLOR,
+            variant="filled",
             wxyz=SO3.from_matrix(camera.rotation.T).wxyz,
             position=camera.center,
         )
         frustum.on_click(partial(_look_through, camera))
+        frustum.on_click(lambda _: setattr(switch, "value", False))
         server.scene.add_label(f"/cameras/{index}/name", name.encode(errors="replace").decode())
 
 

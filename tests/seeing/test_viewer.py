@@ -23,7 +23,7 @@ def serve():
         mesh.vertices[:] = frame.to_user(mesh.vertices)
         means = torch.tensor(mesh.vertices)
         ones = torch.ones(len(means), 4, dtype=torch.float64)
-        gaussians = Gaussians.from_colors(means, 30 * ones[:, :3], ones, 0.9, ones[:, :3], 0)
+        gaussians = Gaussians.from_colors(means, 0.3 * ones[:, :3], ones, 0.9, ones[:, :3], 0)
         cameras = {name: frame.camera_to_user(view.camera) for name, view in zip(NAMES, maps, strict=True)}
         servers.append(viewer.serve(mesh if with_mesh else None, gaussians, cameras, 28080))
         return servers[-1]
@@ -47,8 +47,8 @@ def test_it_serves_on_loopback_with_the_mesh_and_named_cameras(serve):
 
 def test_without_a_mesh_it_shows_the_gaussians_at_unit_scale(serve):
     splats = serve(with_mesh=False).scene.get_handle_by_name("/layer")
-    assert np.abs(splats.centers).max() < 1
-    assert np.sqrt(splats.covariances[:, 0, 0]) == pytest.approx(0.03 / 2.7, rel=0.2)
+    assert splats.scale * np.abs(splats.centers).max() < 1
+    assert splats.scale * np.sqrt(splats.covariances[:, 0, 0]) == pytest.approx(0.0003 / 2.7, rel=0.2)
 
 
 @pytest.mark.parametrize(("flags", "message"), [([], "config.yaml"), (["--port", "70000"], "--port must be")])

@@ -1,5 +1,6 @@
 """A z-buffer rasteriser for meshes of small triangles: previews, and depth for scoring."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -105,6 +106,12 @@ def _shade(triangles: Tensor) -> Tensor:
     brightness = 0.2 + 0.8 * torch.where(front, light, -light).nan_to_num_().clamp_(0, 1)
     tint = torch.where(front[:, None], normal.new_tensor(_FRONT), normal.new_tensor(_BACK))
     return (tint * brightness[:, None] * 255).byte()
+
+
+def central(cameras: Sequence[Camera]) -> Camera:
+    """The camera that is nearest to the middle of them all."""
+    centers = np.array([camera.center for camera in cameras])
+    return cameras[int(np.linalg.norm(centers - centers.mean(0), axis=1).argmin())]
 
 
 def side_view(mesh: Mesh, camera: Camera, degrees: float = 35.0) -> Camera:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from vggs.meshing.drawing import central
 from vggs.report.content import Report, ViewReport
 from vggs.report.panels import MOST_VIEWS_SHOWN, mesh_panels, view_panels
 from vggs.utils.files import atomic_path
@@ -96,7 +97,7 @@ def _table(values: Mapping[str, Any]) -> str:
 def _mesh_section(report: Report, device: str) -> str:
     if report.mesh is None or not report.views:
         return ""
-    panels = mesh_panels(report.mesh, report.views[len(report.views) // 2].camera, device)
+    panels = mesh_panels(report.mesh, central([view.camera for view in report.views]), device)
     note = (
         f"<p>{len(report.mesh.vertices):,} vertices, {len(report.mesh.faces):,} triangles. "
         "<small>Back faces are brown. Confidence is how many views agree: "
