@@ -22,6 +22,10 @@ class OptimizationParams:
     """Their opacity."""
     surface_tolerance: float = 4.0
     """Depths this close, in widths of a training pixel, are one surface."""
+    fusion_blur: float = 2.0
+    """Detail finer than this many training pixels is fused from the calibrated prior, not the render."""
+    surface_radius: float = 0.6
+    """x"""
     start_opacity: float = 0.1
     """The opacity of round starting Gaussians."""
     min_start_points: int = 5000

@@ -53,6 +53,10 @@ def load_quad(array: Array, index: Value) -> Value:
     """Four 32-bit scalars from a scalar index that 4 divides. The kernel must not write `array`."""
 
 
+def prefetch(array: Array, index: Value) -> None:
+    """Start to bring these places into the cache. Only under `if ON_GPU`."""
+
+
 def store(array: Array, index: Value, value: Value, mask: Value = None) -> None:
     """array[index] = value, where `mask` is true."""
 

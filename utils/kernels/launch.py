@@ -1,10 +1,8 @@
 """Compiling a kernel for the device of its tensors, and running its programs."""
 
-import functools
 import inspect
 import os
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import torch
@@ -14,18 +12,10 @@ from vggs.utils.kernels import language
 from vggs.utils.kernels.translate import gather_source, import_source
 
 _INTERPRETED = os.environ.get("TRITON_INTERPRET") == "1"
-_RUNS_PER_THREAD = 32
-"""A CPU thread takes this many interleaved runs of programs: even loads, in a fixed order."""
 
 
 def uses_triton(device: torch.device) -> bool:
     return device.type == "cuda" or _INTERPRETED
-
-
-@functools.cache
-def _thread_pool(threads: int, process: int) -> ThreadPoolExecutor:
-    """One pool per process, since threads do not survive a fork."""
-    return ThreadPoolExecutor(threads)
 
 
 def require_triton() -> Any:
@@ -72,7 +62,9 @@ class Kernel:
             with torch.cuda.device_of(arguments[0]):
                 self._compiled[key][(programs,)](*arguments, num_warps=self.warps)
         else:
-            self._run_on_threads(self._compiled[key], programs, arguments)
+            from vggs.utils.kernels.threads import run_on_threads
+
+            run_on_threads(self._compiled[key].address, programs, arguments, self._sums)
 
     def for_triton(self, kinds: tuple[Any, ...], constants: dict[str, Any]) -> Any:
         """The Triton function. Sizes are not specialised on, so that one compilation serves every scene."""
@@ -87,48 +79,24 @@ class Kernel:
         return getattr(import_source(name, source, require_triton()), name)
 
     def _for_numba(self, kinds: tuple[Any, ...], constants: dict[str, Any]) -> Any:
+        """A C function of one thread's row of words, laid out as `run_on_threads` says."""
         from vggs.utils.kernels import numba_ops
 
         body, source = gather_source(self.function, constants, unroll=False)
-        arguments = ", ".join(
-            f"as_array({name}, {str(kind).removeprefix('torch.')!r})"
-            if isinstance(kind, torch.dtype)
-            else name
-            for name, kind in zip(self.parameters, kinds, strict=True)
-        )
         source += (
-            f"\n\n@entry_point\ndef run(_first, _end, _length, _stride, {', '.join(self.parameters)}):\n"
+            "\n\n@entry_point\ndef run(_words):\n    _first, _end, _length, _stride = load_quad(_words, 0)\n"
+        )
+        for place, (name, kind) in enumerate(zip(self.parameters, kinds, strict=True), 4):
+            if isinstance(kind, torch.dtype):
+                source += f"    {name} = as_array(_words[{place}], {str(kind).removeprefix('torch.')!r})\n"
+            else:
+                source += f"    {name} = {'as_float' if issubclass(kind, float) else ''}(_words[{place}])\n"
+        source += (
             "    for _start in range(_first, _end, _stride):\n"
-            "        for _program in range(_start, _start + _length):\n"
-            "            if _program < _end:\n"
-            f"                {body}(_program, {arguments})\n"
+            "        for _program in range(_start, minimum(_start + _length, _end)):\n"
+            f"            {body}(_program, {', '.join(self.parameters)})\n"
         )
         return import_source(self.function.__name__, source, numba_ops).run
-
-    def _run_on_threads(self, run: Callable[..., None], programs: int, arguments: tuple[Any, ...]) -> None:
-        threads = min(torch.get_num_threads(), programs)
-        length = max(1, programs // (threads * _RUNS_PER_THREAD))
-        # Each thread sums into its own copy, so that results do not depend on timing.
-        copies = [list(arguments) for _ in range(threads)]
-        for own in copies[1:]:
-            for position in self._sums:
-                own[position] = torch.zeros_like(own[position])
-
-        def work(thread: int) -> None:
-            values = [item.data_ptr() if isinstance(item, torch.Tensor) else item for item in copies[thread]]
-            run(thread * length, programs, length, threads * length, *values)
-
-        pool = _thread_pool(torch.get_num_threads(), os.getpid())
-        others = [pool.submit(work, thread) for thread in range(1, threads)]
-        try:
-            work(0)
-        finally:
-            # Even on Ctrl-C: the other threads hold bare addresses of these tensors.
-            for other in others:
-                other.result()
-        for own in copies[1:]:
-            for position in self._sums:
-                arguments[position].add_(own[position])
 
 
 def kernel(warps: int = 4, sums: tuple[str, ...] = ()) -> Callable[[Callable[..., None]], Kernel]:

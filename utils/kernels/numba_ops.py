@@ -26,9 +26,9 @@ from vggs.utils.kernels.numba_lanes import (
     suffix,
 )
 
-_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
-device_function = numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)
-entry_point = numba.njit(nogil=True, cache=True, **_OPTIONS)
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cpython_wrapper": True, "_nrt": False}
+device_function = numba.njit(forceinline=True, no_cfunc_wrapper=True, **_OPTIONS)
+entry_point = numba.cfunc(types.void(types.CPointer(types.int64)), cache=True, **_OPTIONS)
 
 _EXP2_SERIES = (1.32186725e-03, 9.67169794e-03, 5.55089295e-02, 2.40222380e-01, 6.93146856e-01, 1.0)
 """2^x on [-1/2, 1/2] to float32's precision, highest power first."""
@@ -48,6 +48,11 @@ def as_array(typing: Any, address: Any, dtype: Any) -> Any:
         return builder.inttoptr(values[0], context.get_value_type(kind))
 
     return kind(types.intp, dtype), emit
+
+
+@intrinsic
+def as_float(typing: Any, bits: Any) -> Any:
+    return _emitting(types.float64(bits), lambda builder, word: builder.bitcast(word, ir.DoubleType()))
 
 
 @intrinsic(prefer_literal=True)

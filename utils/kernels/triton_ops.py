@@ -18,8 +18,16 @@ def zeros(count: tl.constexpr) -> tl.tensor:
 
 
 @triton.jit
+def _as_mask(mask: tl.tensor) -> tl.tensor:
+    # The interpreter broadcasts a comparison of scalars as integers.
+    if _INTERPRETED:
+        mask = tl.cast(mask, tl.int32) != 0
+    return mask
+
+
+@triton.jit
 def load(array: tl.tensor, index: tl.tensor, mask: tl.tensor = None) -> tl.tensor:
-    value = tl.load(array + index) if mask is None else tl.load(array + index, mask, other=0)
+    value = tl.load(array + index) if mask is None else tl.load(array + index, _as_mask(mask), other=0)
     if value.dtype.is_int():
         value = value.to(tl.int32)
     return value
@@ -50,8 +58,20 @@ def load_quad(array: tl.tensor, index: tl.tensor) -> tl.tuple:
 
 
 @triton.jit
+def prefetch(array: tl.tensor, index: tl.tensor) -> None:
+    if not _INTERPRETED:
+        address = (array + index).to(tl.int64)
+        tl.inline_asm_elementwise(
+            "prefetch.global.L1 [$1];", "=r,l", [address], tl.int32, is_pure=False, pack=1
+        )
+
+
+@triton.jit
 def store(array: tl.tensor, index: tl.tensor, value: tl.tensor, mask: tl.tensor = None) -> None:
-    tl.store(array + index, value, mask)
+    if mask is None:
+        tl.store(array + index, value)
+    else:
+        tl.store(array + index, value, _as_mask(mask))
 
 
 @triton.jit
@@ -67,18 +87,7 @@ def _one_per_thread(value: tl.tensor) -> tl.tensor:
 @triton.jit
 def _from_partner(value: tl.tensor, bit: tl.constexpr) -> tl.tensor:
     """The value of the thread whose number differs in `bit`."""
-    if _INTERPRETED:
-        partner = tl.gather(value, tl.arange(0, 32) ^ bit, 0)
-    else:
-        partner = tl.inline_asm_elementwise(
-            "shfl.sync.bfly.b32 $0, $1, $2, 31, -1;",
-            "=r,r,r",
-            [value, tl.full((32,), bit, tl.int32)],
-            tl.float32,
-            is_pure=False,
-            pack=1,
-        )
-    return partner
+    return tl.gather(value, tl.arange(0, 32) ^ bit, 0)
 
 
 @triton.jit

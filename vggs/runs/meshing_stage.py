@@ -18,9 +18,14 @@ def depth_maps(run: Run) -> list[DepthMap]:
     for index, (name, camera) in enumerate(run.rig.for_rendering().items()):
         surface = run.surface_on_device(index) if run.surfaces else None
         tolerance = params.surface_tolerance / camera.fx
+        radius = round(params.fusion_blur * surface.camera.fx / camera.fx) if surface else 0
         camera = surface.camera if surface else camera
         rendering = render(camera, run.gaussians, params.near_plane)
-        depth = depth_for_fusion(rendering.depth, surface, tolerance) if surface else rendering.depth.clone()
+        depth = (
+            depth_for_fusion(rendering.depth, surface, tolerance, radius)
+            if surface
+            else rendering.depth.clone()
+        )
         mask = None
         if run.folder.mask(name).exists():
             mask = torch.tensor(

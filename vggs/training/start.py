@@ -107,7 +107,7 @@ def surface_gaussians(
         for other in neighbours:
             kept &= ~grid.is_better_seen_by(grids[other], params.surface_tolerance / spacing)
         cells = kept.flatten().nonzero()[:, 0]
-        radius = _DISC_RADIUS * grid.depth / grid.camera.fx
+        radius = params.surface_radius * grid.depth / grid.camera.fx
         scales = torch.stack(
             [radius / grid.facing.clamp(min=1 / _MOST_STRETCH), radius, _DISC_THICKNESS * radius]
         )

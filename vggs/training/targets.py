@@ -59,9 +59,7 @@ class AnchorTargets:
             prior, pixels = view.guides[PRIOR_DEPTH], anchors.to(ranked.device)
             alignment = fit_scale_shift(prior.flatten()[pixels].cpu(), own.depth.flatten()[pixels].cpu())
             if alignment is None:
-                log.warning(
-                    f"view {view.source.name}: its anchors fix no scale and shift at step {step}"
-                )
+                log.warning(f"view {view.source.name}: its anchors fix no scale and shift at step {step}")
                 continue
             count = max(params.rde_k - step // params.anchor_interval, 1)
             target, unreliable = estimate_depth(alignment.w * prior + alignment.q, own.depth, pixels, count)

@@ -42,16 +42,14 @@ class TrainingView:
         self.guides[TARGET_WEIGHT] = weight / weight.sum().clamp(min=1e-12)
 
 
-def resize_map(values: np.ndarray | Tensor, camera: Camera, device: torch.device) -> Tensor:
-    """(C, H, W) float32 at the camera's size, from an array (h, w) or (h, w, C), or a tensor (C, h, w)."""
-    if isinstance(values, np.ndarray):
-        values = torch.tensor(np.atleast_3d(values), device=device).permute(2, 0, 1)
-    size = (camera.height, camera.width)
-    return interpolate(values[None].float(), size, mode="bilinear", antialias=True)[0]
+def resize_map(values: np.ndarray, camera: Camera, device: torch.device, mode: str = "bilinear") -> Tensor:
+    """(C, H, W) float32 at the camera's size, from (h, w) or (h, w, C)."""
+    planes = torch.tensor(np.atleast_3d(values), device=device).permute(2, 0, 1).float()
+    return interpolate(planes[None], (camera.height, camera.width), mode=mode, antialias=True)[0]
 
 
 def load_photo(view: View, camera: Camera, device: torch.device) -> Tensor:
-    return resize_map(view.image, camera, device) / 255
+    return resize_map(view.image, camera, device, "bicubic").div_(255).clamp_(0, 1)
 
 
 def stack_views(views: list[View], cameras: list[Camera], device: torch.device) -> list[TrainingView]:

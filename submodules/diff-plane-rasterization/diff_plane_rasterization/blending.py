@@ -15,6 +15,7 @@ from vggs.diff_plane_rasterization.layout import (
 )
 from vggs.diff_plane_rasterization.pinhole import pixel_ray
 from vggs.utils.kernels.language import (
+    ON_GPU,
     Array,
     Value,
     absolute,
@@ -26,6 +27,7 @@ from vggs.utils.kernels.language import (
     load,
     load_quad,
     minimum,
+    prefetch,
     store,
     to_float,
     unrolled,
@@ -43,6 +45,7 @@ OBSERVE = False
 ROUNDS = 1
 """With 2, each tile has two programs, and the first takes it if its list is long: those must start early."""
 _LONG_LIST = 1.5
+AHEAD = True
 
 
 @formula
@@ -62,6 +65,17 @@ def _tile_pixels(tile: Value, width: int) -> tuple[Value, Value]:
         tile % tile_columns * TILE_WIDTH + lane % TILE_WIDTH,
         tile // tile_columns * TILE_HEIGHT + lane // TILE_WIDTH,
     )
+
+
+@formula
+def _fetch_ahead(splats: Array, lists: Array, first: Value, start: Value, end: Value) -> None:
+    """The longest list sets a GPU's time, and without this it waits for memory at every splat."""
+    if ON_GPU and AHEAD:
+        if (first - start // 4 * 4) % 32 == 0:
+            ahead = first + 4 + lanes(32)
+            row = load(lists, ahead, ahead < end) * SPLAT_SIZE
+            prefetch(splats, row)
+            prefetch(splats, row + SPLAT_SIZE // 2)
 
 
 @formula
@@ -129,6 +143,7 @@ def blend(
         first = start // 4 * 4
         while (first < end) & any_lane(transmittance > 0.0):
             batch = load_quad(lists, first)
+            _fetch_ahead(splats, lists, first, start, end)
             for offset in unrolled(4):
                 is_listed = (first + offset >= start) & (first + offset < end)
                 splat = where(is_listed, batch[offset], 0)
@@ -209,6 +224,7 @@ def blend_backward(
         end = load(stops, tile)
         for first in range(start // 4 * 4, end, 4):
             batch = load_quad(lists, first)
+            _fetch_ahead(splats, lists, first, start, end)
             for offset in unrolled(4):
                 is_listed = (first + offset >= start) & (first + offset < end)
                 splat = where(is_listed, batch[offset], 0)
