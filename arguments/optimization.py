@@ -16,15 +16,15 @@ class OptimizationParams:
     # The start.
     surface_start: bool = True
     """Start from flat, opaque Gaussians on the calibrated prior, not round ones on the scene's points."""
-    surface_spacing: float = 1.5
+    surface_spacing: float = 2.0
     """Their distance from each other, in training pixels."""
-    surface_opacity: float = 0.9
+    surface_opacity: float = 0.99
     """Their opacity."""
     surface_tolerance: float = 4.0
     """Depths this close, in widths of a training pixel, are one surface."""
     fusion_blur: float = 2.0
     """Detail finer than this many training pixels is fused from the calibrated prior, not the render."""
-    surface_radius: float = 0.6
+    surface_radius: float = 1.0
     """x"""
     start_opacity: float = 0.1
     """The opacity of round starting Gaussians."""
@@ -50,7 +50,7 @@ class OptimizationParams:
     """The largest component of L_RDC's random offset, in pixels."""
     rdc_margin: float = 1e-4
     """How far apart L_RDC wants two depths."""
-    weight_depth: float = 5.0
+    weight_depth: float = 30.0
     """L_depth, against each view's target."""
     exposure_compensation: bool = True
     """Let L1 see each view through a learnt gain and offset."""

@@ -27,7 +27,8 @@ def trained(device, losses=None, **settings):
 
 
 def assert_same_losses(first, second):
-    torch.testing.assert_close(first.state.history[:, :7], second.state.history[:, :7], rtol=0.05, atol=2e-3)
+    """But for L_depth, since rounding can change which pixels become anchors."""
+    torch.testing.assert_close(first.state.history[:, :6], second.state.history[:, :6], rtol=0.05, atol=2e-3)
 
 
 def test_an_overflow_is_redone_exactly():

@@ -7,7 +7,7 @@ from torch import Tensor
 _MIN_ANCHORS = 3
 _MIN_SPREAD = 1e-4
 """The prior's standard deviation over the anchors, as a share of its mean."""
-_MAX_SCALE_ERROR = 0.1
+_MAX_SCALE_ERROR = 0.5
 """The standard error of w, as a share of w."""
 
 

@@ -72,8 +72,9 @@ class _Samples:
         column, row = x / z * camera.fx + camera.cx, y / z * camera.fy + camera.cy
         lands = (z > 0) & (column >= 1) & (column < camera.width - 1) & (row >= 1) & (row < camera.height - 1)
         cell = torch.where(lands, row.long() * camera.width + column.long(), 0)
-        agrees = (other.depth.take(cell) - z).abs() < tolerance_cells * z / camera.fx
-        return lands & agrees & (other.quality.take(cell) > _CLEARLY_BETTER * self.quality)
+        # The other view sees the same surface there, or sees through it.
+        is_unhidden = other.depth.take(cell) > z - tolerance_cells * z / camera.fx
+        return lands & is_unhidden & (other.quality.take(cell) > _CLEARLY_BETTER * self.quality)
 
 
 def _disc_rotations(normals: Tensor, tilts: Tensor) -> Tensor:

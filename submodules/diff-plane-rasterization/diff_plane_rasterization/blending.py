@@ -45,7 +45,6 @@ OBSERVE = False
 ROUNDS = 1
 """With 2, each tile has two programs, and the first takes it if its list is long: those must start early."""
 _LONG_LIST = 1.5
-AHEAD = True
 
 
 @formula
@@ -70,7 +69,7 @@ def _tile_pixels(tile: Value, width: int) -> tuple[Value, Value]:
 @formula
 def _fetch_ahead(splats: Array, lists: Array, first: Value, start: Value, end: Value) -> None:
     """The longest list sets a GPU's time, and without this it waits for memory at every splat."""
-    if ON_GPU and AHEAD:
+    if ON_GPU:  # noqa: SIM102
         if (first - start // 4 * 4) % 32 == 0:
             ahead = first + 4 + lanes(32)
             row = load(lists, ahead, ahead < end) * SPLAT_SIZE
