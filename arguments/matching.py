@@ -15,5 +15,7 @@ class MatchingParams:
     """The most views that each view is matched against."""
     prior_check: bool = True
     """Before dense calibration, hold the prior against coarse stereo, and replace what that refutes."""
+    plane_search: bool = True
+    """In dense calibration, let each pixel try its neighbours' planes, which puts depth edges in place."""
     pose_correction: bool = True
     """In dense calibration, turn cameras that the photos show to be off by about a pixel."""

@@ -1,6 +1,6 @@
 """Dense calibration: each view's prior, brought to the scene's scale and corrected by the photos."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -14,13 +14,13 @@ from vggs.priors.matching.level import Measures, Sheet, resized_image
 from vggs.priors.matching.overlap import find_overlaps
 from vggs.priors.matching.planes import normals, resampled
 from vggs.priors.matching.scaling import scale_priors
-from vggs.priors.stereo import MIN_MATCHED_SHARE
 from vggs.scene.camera import Camera
 from vggs.scene.views import Scene
 from vggs.utils.log import log
 
 _BELIEVED = 1.5
 """A network's confidence above this marks a surface, and not sky, even if no photo confirms it."""
+_DOUBTED_EDGE = 0.008
 _PRIOR_WEIGHT = 0.1
 
 
@@ -49,6 +49,7 @@ def dense_points(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Up to `count` points (N, 3) float64, spread over all that the photos show, and colours (N, 3) uint8."""
     pixels = max(COARSEST_PIXELS, 2 * count / len(scene.views))
+    params = replace(params, prior_check=False, plane_search=True, pose_correction=False)
     clouds, colors = [], []
     for view, surface in zip(scene.views, _calibrate(scene, params, device, pixels), strict=True):
         depth = surface.depth.cpu().numpy()
@@ -65,26 +66,31 @@ def _calibrate(scene: Scene, params: MatchingParams, device: torch.device, pixel
         max(prior.inverse_depth.numel() for prior in scaled.priors) if scaled.from_stereo else COARSEST_PIXELS
     )
     levels = pyramid([capped(view.camera, pixels) for view in scene.views], coarsest)
-    level, measures = Cascade(scene.views, overlaps, scaled.priors, device, params.pose_correction).run(
-        levels
+    cascade = Cascade(
+        scene.views, overlaps, device, scaled.priors, params.plane_search, params.pose_correction
     )
-    parts = zip(scene.views, level.sheets, measures, scaled.priors, strict=True)
+    level = cascade.run(levels)
     return [
-        _surface(view.name, sheet, measured, prior, scaled.from_stereo)
-        for view, sheet, measured, prior in parts
+        _surface(
+            view.name, level.sheets[index], level.measure(index), scaled.priors[index], scaled.from_stereo
+        )
+        for index, view in enumerate(scene.views)
     ]
 
 
 def _surface(name: str, sheet: Sheet, measures: Measures, prior: AlignedPrior, from_stereo: bool) -> Surface:
     matched = confirmed(sheet, measures)
-    if matched.float().mean() < MIN_MATCHED_SHARE:
+    if not matched.any():
         log.warning(
             f"no other photo confirms what {name} shows, so its surface is less certain: it is the prior's"
         )
-    believed = resampled(prior.confidence, matched.shape) > _BELIEVED
-    kept = surface_extent(
-        sheet, measures, matched | (believed & ((measures.conflict < 0.5) | (not from_stereo)))
+    # Where a network's priors conflict, either may be the right one; fusion settles that.
+    believed = (resampled(prior.confidence, matched.shape) > _BELIEVED) & (
+        (measures.conflict < 0.5) | (not from_stereo)
     )
+    # A network doubts every depth edge, over a few of its own pixels.
+    margin = 0 if from_stereo else round(_DOUBTED_EDGE * max(matched.shape))
+    kept = surface_extent(sheet, measures, matched | believed, margin)
     depth = kept * (sheet.unit / sheet.planes[0])
     weight = kept * (_PRIOR_WEIGHT + (1 - _PRIOR_WEIGHT) * measures.trust)
     return Surface(sheet.camera, depth, normals(sheet.planes, sheet.camera), weight)

@@ -10,12 +10,11 @@ from vggs.priors.matching.extent import confirmed
 from vggs.priors.matching.level import Measures, Sheet
 from vggs.priors.matching.overlap import find_overlaps
 from vggs.priors.matching.planes import normals
-from vggs.priors.matching.tune import T
 from vggs.scene.views import Prior, Scene
 from vggs.utils.errors import VggsError
 from vggs.utils.log import log
 
-MIN_MATCHED_SHARE = 0.005
+_SWEPT_PIXELS = 60_000
 _TOP_CONFIDENCE = 10.0
 
 
@@ -24,8 +23,8 @@ def stereo_priors(scene: Scene, params: MatchingParams, device: torch.device) ->
     """One prior for each view, with depth in the scene's own units, and confidence 0 where it is filled in."""
     overlaps = find_overlaps(scene, params.match_neighbours)
     cameras = [capped(view.camera, params.stereo_megapixels * 1e6) for view in scene.views]
-    level, measures = Cascade(scene.views, overlaps, None, device).run(pyramid(cameras, T("cp", 60000)))
-    priors = [_prior(sheet, measured) for sheet, measured in zip(level.sheets, measures, strict=True)]
+    level = Cascade(scene.views, overlaps, device).run(pyramid(cameras, _SWEPT_PIXELS))
+    priors = [_prior(sheet, level.measure(index)) for index, sheet in enumerate(level.sheets)]
 
     unmatched = [
         view.name for view, prior in zip(scene.views, priors, strict=True) if not prior.confidence.any()
@@ -44,7 +43,6 @@ def stereo_priors(scene: Scene, params: MatchingParams, device: torch.device) ->
 
 def _prior(sheet: Sheet, measures: Measures) -> Prior:
     matched = confirmed(sheet, measures)
-    matched &= matched.float().mean() >= MIN_MATCHED_SHARE
     confidence = matched * (RELIABLE + (_TOP_CONFIDENCE - RELIABLE) * measures.trust**2)
     depth = (sheet.unit / sheet.planes[0]).clamp(max=10 * sheet.overlap.far)
     normal = normals(sheet.planes, sheet.camera).permute(1, 2, 0)

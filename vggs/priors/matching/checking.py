@@ -8,12 +8,17 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from vggs.priors.matching.extent import flood, joined, within
+from vggs.priors.matching.extent import flood, within
 from vggs.priors.matching.guide import AlignedPrior
 from vggs.priors.matching.level import Level, Sheet
-from vggs.priors.matching.planes import dilated, nearest, pooled, resampled, resized
-from vggs.priors.matching.tune import T
+from vggs.priors.matching.planes import dilated, joined, nearest, pooled, resampled, resized
 
+_CELLS = 24
+_TOLERANCES = (0.005, 0.003, 0.002)
+_REFUTED_SHARE = 0.008
+"""Of the depth. Dense calibration finds its own way from a smaller error."""
+_EVIDENCE_ALONE = 0.2
+_EVIDENCE_IN_ACCORD = 0.75
 _REACH = 0.08
 """Of the photo's longer side: how far a refutation spreads through plain regions."""
 
@@ -24,39 +29,29 @@ def checked(priors: Sequence[AlignedPrior], stereo: Level) -> list[AlignedPrior]
     corrections = []
     for index, (prior, sheet) in enumerate(zip(priors, stereo.sheets, strict=True)):
         guide = prior.guide(sheet.camera, sheet.unit)
-        expected = guide.expectation(
-            sheet.planes[0], sheet.evidence, T("ccells", 24), T("cirls", (0.005, 0.003, 0.002))
-        )
+        expected = guide.expectation(sheet.planes[0], sheet.evidence, _CELLS, _TOLERANCES)
         corrections.append(expected[0] - guide.planes[0])
         stereo.update(index, expected, guide.reliability)
-    return [
-        _amended(
-            prior,
-            sheet,
-            corrections[index],
-            matches[index],
-            _refuted(sheet, matches[index], stereo.measure(index).accord),
-        )
-        for index, (prior, sheet) in enumerate(zip(priors, stereo.sheets, strict=True))
-    ]
+    amended = []
+    for index, (prior, sheet) in enumerate(zip(priors, stereo.sheets, strict=True)):
+        refuted = _refuted(sheet, matches[index], stereo.measure(index).accord)
+        amended.append(_amended(prior, sheet, corrections[index], matches[index], refuted))
+    return amended
 
 
 def _refuted(sheet: Sheet, matches: Tensor, accord: Tensor) -> Tensor:
     """(H, W) bool. Highlights fool stereo, so where the views' priors are in accord it takes dense, sharp texture."""
     expected, reliability = sheet.planes[0], sheet.firmness
-    differs = (matches[0] - expected).abs() > T("refute", 0.008) * expected + 0.3
+    differs = (matches[0] - expected).abs() > _REFUTED_SHARE * expected + 0.3
     # Stereo at this size blurs depth edges more than the prior does.
     evidence = sheet.evidence * ~dilated(reliability < 0.5, 3)
     against, total, shared = pooled(torch.stack([evidence * differs, evidence, accord]), 5)
-    needed = T("mass", 0.2) + T("mass1", 0.55) * shared
+    needed = _EVIDENCE_ALONE + (_EVIDENCE_IN_ACCORD - _EVIDENCE_ALONE) * shared
     seeds = differs & (against > needed) & (against > 0.6 * total)
     open_to_doubt = differs & ((accord < 0.5) | seeds)
     refuted = dilated(
         flood(seeds, within(joined(matches), open_to_doubt), round(_REACH * max(expected.shape))), 3
     )
-    if T("say", 0):
-        print("refuted", float(refuted.float().mean()))
-        T("dbg", []).append((against, shared, differs, refuted))
     return refuted
 
 

@@ -9,13 +9,20 @@ from torch import Tensor
 from torch.nn import functional
 
 from vggs.priors.matching.level import Measures, Sheet
-from vggs.priors.matching.planes import AXES, Pairs, continuity, dilated, ends, nearest, pooled
-from vggs.priors.matching.tune import T
+from vggs.priors.matching.planes import AXES, Pairs, cut_pixels, dilated, ends, joined, nearest, pooled
 
 _LABELLED_PIXELS = 400_000
 """Pieces are found on the host, in maps of about this size."""
 _CELLS = 100
 """Along the longer side of the coarse grid on which distances are judged."""
+_GAP_CELLS = 4
+"""Gaps up to twice this wide are closed."""
+_REACH = 0.06
+"""Of the longer side: how far a surface is carried past what vouches for it."""
+_LARGE_PIECE = 400.0
+"""In trusted pixels. The largest piece that unrelated photos were seen to match had 140."""
+_SMALL_PIECE = 8.0
+_LEAST_VOUCHED = 0.2
 
 
 def confirmed(sheet: Sheet, measures: Measures) -> Tensor:
@@ -24,31 +31,32 @@ def confirmed(sheet: Sheet, measures: Measures) -> Tensor:
     Chance makes only small pieces of surface, so a small one counts only at a depth that large ones nearby span.
     """
     links = joined(sheet.planes)
-    mass = _mass_of_pieces(_cut(links), measures.trust * (pooled(measures.trust[None], 3)[0] > 0.5))
-    large = mass > min(T("large", 400), 0.04 * mass.numel())
+    mass = _mass_of_pieces(cut_pixels(links), measures.trust * (pooled(measures.trust[None], 3)[0] > 0.5))
+    large = mass > min(_LARGE_PIECE, 0.04 * mass.numel())
     disparity = sheet.planes[0]
     spans = _coarse(
         torch.stack([torch.where(large, disparity, 0), torch.where(large, -disparity, -math.inf)])
     )
-    highest, lowest = nearest(dilated(spans, T("span", 8)), sheet.camera)
-    cores = large | ((mass > T("small", 8)) & (disparity < 1.02 * highest) & (disparity > -0.98 * lowest))
+    highest, lowest = nearest(dilated(spans, 2 * _GAP_CELLS), sheet.camera)
+    cores = large | ((mass > _SMALL_PIECE) & (disparity < 1.02 * highest) & (disparity > -0.98 * lowest))
     return flood(cores, links, 4) & (measures.trust > 0.3)
 
 
-def surface_extent(sheet: Sheet, measures: Measures, vouched: Tensor) -> Tensor:
-    """(H, W) bool: the `vouched` (H, W) pixels, the gaps between them, and a rim where that is safe."""
+def surface_extent(sheet: Sheet, measures: Measures, vouched: Tensor, margin_px: int) -> Tensor:
+    """(H, W) bool: the `vouched` (H, W) pixels, the gaps between them, a margin, and more where that is safe."""
     links = joined(sheet.planes)
-    near = dilated(_coarse(vouched[None].float()) > 0, T("close", 4))
-    between = nearest((~dilated(~near, T("close", 4) + 1)).float(), sheet.camera)[0] > 0
+    near = dilated(_coarse(vouched[None].float()) > 0, _GAP_CELLS)
+    between = nearest((~dilated(~near, _GAP_CELLS + 1)).float(), sheet.camera)[0] > 0
     # A textured pixel that no neighbour sees had no chance to match; a plain one may be sky.
     unseen = (measures.exposure < 0.5) & dilated(measures.texture > 0.6, 2)
     if sheet.mask is not None:
         unseen |= sheet.mask
-    calm = ~dilated(_cut(links), T("calm", 3)) & (sheet.firmness > T("firm", 0.05))
-    allowed = vouched | ((between | (unseen & calm)) & (measures.conflict < 0.75))
-    return flood(
-        flood(vouched, within(links, allowed), round(T("reach", 0.06) * max(vouched.shape))), links, 2
-    )
+    calm = ~dilated(cut_pixels(links), 3) & (sheet.firmness > 0.05)
+    allowed = dilated(vouched, margin_px) | ((between | (unseen & calm)) & (measures.conflict < 0.75))
+    reached = flood(vouched, within(links, allowed), round(_REACH * max(vouched.shape)))
+    # A piece that is nearly all guesswork goes, with the few matches that it grew from.
+    unfounded = _mass_of_pieces(cut_pixels(links) | ~reached, vouched.float() - _LEAST_VOUCHED * reached) < 0
+    return flood(reached & ~flood(unfounded, links, 4), links, 2)
 
 
 def flood(seeds: Tensor, links: Pairs, steps: int) -> Tensor:
@@ -63,19 +71,9 @@ def flood(seeds: Tensor, links: Pairs, steps: int) -> Tensor:
     return reached.bool()
 
 
-def joined(planes: Tensor) -> Pairs:
-    across, down = continuity(planes)
-    return across > 0.5, down > 0.5
-
-
 def within(links: Pairs, pixels: Tensor) -> Pairs:
     """The links whose ends are both among the pixels (H, W)."""
     return links[0] & torch.logical_and(*ends(pixels, -1)), links[1] & torch.logical_and(*ends(pixels, -2))
-
-
-def _cut(links: Pairs) -> Tensor:
-    """(H, W) bool: one pixel of each pair that is not linked."""
-    return functional.pad(~links[0], (0, 1)) | functional.pad(~links[1], (0, 0, 0, 1))
 
 
 def _coarse(values: Tensor) -> Tensor:

@@ -22,25 +22,27 @@ from vggs.utils.kernels.launch import kernel
 from vggs.utils.kernels.vectors import Vector, load_vector, store_vector
 
 MOVE_FLOATS = 6
-"""A move's row: the offset (x, y) of a pixel whose plane to try, or (0, 0) to vary the best so far; a
-disparity to put in its place, or 0; and how far to vary its disparity and its tilt at random."""
+"""A row of the table of moves holds the fields of `level.Move`."""
+# A plane's gain is in units of correlation.
 NEUTRAL_NCC = 0.45
 """A match this good is worth as much as being hidden from the neighbour."""
 WORST_NCC = 0.15
-IN_FRONT_COST = 0.4
 HIDDEN_DISCOUNT = 0.6
-VOTE_WEIGHT = 0.7
-STEEPEST_TANGENT = 10.0
-PROBE_PX = 0.5
-TETHER_SHARE = 0.005
-TILT_COST = 0.003
-VT0 = 0.4
-VT1 = 0.05
-FAR_BIAS = 0.0
+"""Of a good match where the neighbour's own surface says that the point is hidden."""
+IN_FRONT_COST = 0.4
 ACCORD_GAIN = 0.15
-BLUNT = 0.02
-PEAK0 = 1.02
-TRUST_LOW = 0.5
+BEST_PHOTO_GAIN = 1.0 - NEUTRAL_NCC + ACCORD_GAIN
+VOTE_GAIN = 0.7
+ABSTAINING = 0.05
+TILT_COST = 0.003
+STEEPEST_TANGENT = 10.0
+"""Planes beyond this, 84 degrees, are mostly ramps between two surfaces."""
+TETHER_SHARE = 0.005
+"""Of the depth: how far beyond the tether its full cost is reached."""
+PROBE_PX = 0.5
+LEAST_TRUSTED_NCC = 0.5
+BLUNT_CURVATURE = 0.02
+"""A peak of correlation this blunt counts half: shading and highlights move with the camera."""
 
 
 @formula
@@ -63,14 +65,14 @@ def _votes(
     colors: Array, planes: Array, firmness: Array, pattern: Value, site: Value, color: Vector, plane: Vector
 ) -> Value:
     """The share of the firm pixels of like colour nearby that lie on the plane, and the firmest of them."""
-    total, agreeing, firmest = zeros(LANES) + 0.05, zeros(LANES), zeros(LANES)
+    total, agreeing, firmest = zeros(LANES) + ABSTAINING, zeros(LANES), zeros(LANES)
     for tap in range(pattern[1]):
         right, down = load(pattern[0], 2 * tap), load(pattern[0], 2 * tap + 1)
         index, inside = beside(site, right, down)
         weight = kinship(colors, site, color, index, inside)[0] * load(firmness, index, inside)
         rise = plane[1] * to_float(right) + plane[2] * to_float(down)
         miss = plane[0] + rise - load(planes, index, inside)
-        tolerance = VT0 + VT1 * to_float(absolute(right) + absolute(down))
+        tolerance = 0.4 + 0.05 * to_float(absolute(right) + absolute(down))
         vote = weight * maximum(1.0 - absolute(miss) * (0.5 / tolerance), 0.0)
         total += weight
         agreeing += vote
@@ -87,15 +89,29 @@ def _photo_gain(
     total, best = zeros(LANES), zeros(LANES) - 1.0
     for neighbour in range(neighbours):
         layout, landed = layout_of(layouts, neighbour), landing(pairs, neighbour, site, plane)
-        _, facing, ahead, firmness = sight(disparities, firmnesses, layout, landed)
-        ncc, texture = correlate(colors, quads, pattern, site, color, layout, landed)
-        gain = facing * texture * (maximum(ncc, WORST_NCC) - NEUTRAL_NCC)
+        facing, ahead, firmness = sight(disparities, firmnesses, layout, landed)
+        gain = zeros(LANES)
+        if any_lane(facing > 0.0):
+            ncc, texture = correlate(colors, quads, pattern, site, color, layout, landed)
+            gain = facing * texture * (maximum(ncc, WORST_NCC) - NEUTRAL_NCC)
         gain *= 1.0 - firmness * _beyond_a_pixel(-ahead) * where(gain > 0.0, HIDDEN_DISCOUNT, 1.0)
         gain -= IN_FRONT_COST * firmness * _beyond_a_pixel(ahead)
         gain += ACCORD_GAIN * firmness * (1.0 - _beyond_a_pixel(absolute(ahead)))
         total += gain
         best = maximum(best, gain)
     return 0.5 * (best + total / to_float(maximum(neighbours, 1)))
+
+
+@formula
+def _reluctance(plane: Vector, start: Value, inertia: Value, tether: Vector, focal: Value) -> Value:
+    """The cost of moving from the start, of straying from the prior, and of being steep."""
+    low, high, pull = tether
+    stray = clamp(maximum(low - plane[0], plane[0] - high) / (TETHER_SHARE * low + 0.5), 0.0, 1.0)
+    tangent = (absolute(plane[1]) + absolute(plane[2])) * focal / maximum(plane[0], 1e-6)
+    steepness = clamp(tangent / STEEPEST_TANGENT - 1.0, 0.0, 1.0) + TILT_COST * minimum(
+        tangent, STEEPEST_TANGENT
+    )
+    return inertia * minimum(absolute(plane[0] - start), 1.0) + pull * stray + steepness
 
 
 @formula
@@ -162,7 +178,7 @@ def choose_planes(
     """PatchMatch: each active pixel tries every move, the first of which must change nothing.
 
     It reads `planes` and writes `chosen`, so the result does not depend on the order of the pixels.
-    A pixel leaves its depth only for a gain of more than its `inertia`.
+    `Level.choose` describes the arguments.
     """
     site = site_of(program, width, height)
     pixel, count = site[0], width * height
@@ -170,7 +186,7 @@ def choose_planes(
     if any_lane(wanted):
         others = quads, disparities, firmnesses, pairs, layouts, neighbours
         color, start = load_vector(colors, pixel, count, wanted), load_vector(planes, pixel, count, wanted)
-        low, high, pull = load_vector(tether, pixel, count, wanted)
+        resistance, bounds = load(inertia, pixel, wanted), load_vector(tether, pixel, count, wanted)
         disparity, slope_x, slope_y = start
         best_gain, best_backing = zeros(LANES) - 100.0, zeros(LANES)
         for move in range(move_count):
@@ -180,22 +196,16 @@ def choose_planes(
             proposed = (proposed | (move == 0)) & wanted
             if any_lane(proposed):
                 share, firmest = _votes(colors, planes, firmness, (voters, voter_taps), site, color, plane)
-                gain = VOTE_WEIGHT * share + _photo_gain(
-                    colors, others, (window, window_taps, noise), site, color, plane
-                )
-                gain -= load(inertia, pixel, wanted) * minimum(absolute(plane[0] - start[0]), 1.0)
-                gain -= pull * clamp(
-                    maximum(low - plane[0], plane[0] - high) / (TETHER_SHARE * low + 0.5), 0.0, 1.0
-                )
-                tangent = (absolute(plane[1]) + absolute(plane[2])) * focal / maximum(plane[0], 1e-6)
-                gain -= clamp(tangent / STEEPEST_TANGENT - 1.0, 0.0, 1.0) + TILT_COST * minimum(
-                    tangent, STEEPEST_TANGENT
-                )
-                gain -= FAR_BIAS * clamp(plane[0] - start[0], -3.0, 3.0)
-                better = proposed & (gain > best_gain)
-                disparity = where(better, plane[0], disparity)
-                slope_x, slope_y = where(better, plane[1], slope_x), where(better, plane[2], slope_y)
-                best_gain, best_backing = where(better, gain, best_gain), where(better, firmest, best_backing)
+                gain = VOTE_GAIN * share - _reluctance(plane, start[0], resistance, bounds, focal)
+                # Most moves have lost by now, whatever the photos say.
+                hopeful = proposed & (gain + BEST_PHOTO_GAIN > best_gain)
+                if any_lane(hopeful):
+                    gain += _photo_gain(colors, others, (window, window_taps, noise), site, color, plane)
+                    better = hopeful & (gain > best_gain)
+                    disparity = where(better, plane[0], disparity)
+                    slope_x, slope_y = where(better, plane[1], slope_x), where(better, plane[2], slope_y)
+                    best_gain = where(better, gain, best_gain)
+                    best_backing = where(better, firmest, best_backing)
         store_vector(chosen, pixel, count, (disparity, slope_x, slope_y), wanted)
         store(backing, pixel, best_backing, wanted)
 
@@ -227,7 +237,7 @@ def measure_planes(
     conflict, exposure, texture, accord = zeros(LANES), zeros(LANES), zeros(LANES), zeros(LANES)
     for neighbour in range(neighbours):
         layout = layout_of(layouts, neighbour)
-        _, facing, ahead, firmness = sight(
+        facing, ahead, firmness = sight(
             disparities, firmnesses, layout, landing(pairs, neighbour, site, plane)
         )
         farther, here, nearer = zeros(LANES), zeros(LANES), zeros(LANES)
@@ -240,10 +250,10 @@ def measure_planes(
         curvature = maximum((2.0 * here - nearer - farther) * (1.0 / PROBE_PX**2), absolute(slope) + 1e-6)
         peak = minimum(here + 0.5 * slope * slope / curvature, 1.0)
         visible = facing * (1.0 - firmness * _beyond_a_pixel(-ahead))
-        match = texture * clamp((peak - TRUST_LOW) * 3.0, 0.0, 1.0)
+        match = texture * clamp((peak - LEAST_TRUSTED_NCC) * 3.0, 0.0, 1.0)
         agreement = 1.0 - _beyond_a_pixel(absolute(ahead))
-        weight = visible * match * (0.1 + 0.9 * agreement) / (2.0 * (PEAK0 - peak))
-        weight *= curvature / (curvature + BLUNT)
+        weight = visible * match * (0.1 + 0.9 * agreement) / (2.0 * (1.02 - peak))
+        weight *= curvature / (curvature + BLUNT_CURVATURE)
         pull += weight * slope
         precision += weight * curvature
         trust += (1.0 - trust) * facing * match * agreement

@@ -15,7 +15,6 @@ from vggs.priors.matching.kernels import choose_planes, measure_planes
 from vggs.priors.matching.overlap import Overlap
 from vggs.scene.camera import Camera
 from vggs.scene.views import View
-from vggs.priors.matching.tune import T
 
 _MASK_CONTRAST = 1000.0
 """Added to a colour channel inside the mask, so that no window reaches across its edge."""
@@ -33,8 +32,13 @@ def rings(straight: Sequence[int], diagonal: Sequence[int]) -> Offsets:
     )
 
 
+_CHOOSING_WINDOW = rings((1, 3), (1, 2, 4))
+_MEASURING_WINDOW = rings((1, 2), (1, 2))
+_VOTERS = rings((1, 3, 8, 20), (2, 5, 11))
+
+
 class Move(NamedTuple):
-    """A plane for each pixel to try: that of the pixel at an offset, or its own best with changes."""
+    """A plane for each pixel to try: that at an offset, the one offered, or its own best so far, with changes."""
 
     right: int = 0
     down: int = 0
@@ -128,16 +132,23 @@ class Level:
         tether: Tensor,
         active: Tensor,
     ) -> tuple[Tensor, Tensor]:
-        """Each active pixel's best plane (3, H, W), and the firmness (H, W) of the nearby pixels that back it."""
+        """Each active pixel's best plane (3, H, W), and the firmness (H, W) of the nearby pixels that back it.
+
+        Args:
+            inertia: (H, W) the gain that it takes to leave the present depth.
+            offered: (3, H, W) the planes of `Move(offered=True)`.
+            tether: (3, H, W) a lowest and a highest disparity, and the cost of going beyond them.
+            active: (H, W) bool.
+        """
         sheet = self.sheets[index]
         chosen, backing = sheet.planes.clone(), sheet.firmness.clone()
         self._launches += 1
         choose_planes.over(
             backing.numel(),
-            *self._shared_arguments(sheet, sheet.overlap.neighbours),
-            *_table(rings(*T("win", ((1, 3), (1, 2, 4)))), torch.int32, self.device),
+            *self._shared_arguments(sheet),
+            *_table(_CHOOSING_WINDOW, torch.int32, self.device),
             sheet.noise,
-            *_table(rings(*T("vot", ((1, 3, 8, 20), (2, 5, 11)))), torch.int32, self.device),
+            *_table(_VOTERS, torch.int32, self.device),
             *_table((Move(), *moves), torch.float32, self.device),
             self._launches * 1000,
             float(sheet.camera.fx),
@@ -149,7 +160,6 @@ class Level:
             active,
             chosen,
             backing,
-            **T("K", {}),
         )
         return chosen, backing
 
@@ -158,16 +168,16 @@ class Level:
         maps = torch.empty(len(Measures._fields), *sheet.firmness.shape, device=self.device)
         measure_planes.over(
             sheet.firmness.numel(),
-            *self._shared_arguments(sheet, sheet.overlap.neighbours),
-            *_table(rings(*T("mwin", ((1, 2, 3), (1, 2)))), torch.int32, self.device),
+            *self._shared_arguments(sheet),
+            *_table(_MEASURING_WINDOW, torch.int32, self.device),
             sheet.noise,
             sheet.planes,
             maps,
-            **T("K", {}),
         )
         return Measures(*maps)
 
-    def _shared_arguments(self, sheet: Sheet, neighbours: Sequence[int]) -> tuple[Any, ...]:
+    def _shared_arguments(self, sheet: Sheet) -> tuple[Any, ...]:
+        neighbours = sheet.overlap.neighbours
         # The view itself ends each table, so that none is empty.
         others = [self.sheets[index] for index in neighbours]
         pairs = tuple(_pair(sheet, other) for other in (*others, sheet))
@@ -195,7 +205,8 @@ def _sheet(view: View, camera: Camera, overlap: Overlap, device: torch.device) -
     if view.mask is not None:
         mask = torch.tensor(resized_image(view.mask * np.uint8(255), camera) > 127, device=device)
         colors[2] += _MASK_CONTRAST * mask
-    noise = T("n0", 0.3) + T("n1", 1.2) * (camera.width / view.camera.width) ** 2
+    # Averaging pixels removes the sensor's noise, but not the rounding to whole grey levels.
+    noise = 0.3 + 1.2 * (camera.width / view.camera.width) ** 2
     return Sheet(
         camera,
         overlap,

@@ -4,19 +4,20 @@ Disparity is a view's `unit` / depth, so a plane in space is linear in it, and a
 pixel by about one pixel in the neighbouring photos.
 """
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from vggs.scene.camera import Camera
 
-from vggs.priors.matching.tune import T
-
-Pairs = tuple[Tensor, Tensor]
+Pairs = Sequence[Tensor]
 """A value for each pair of adjacent pixels: across (H, W - 1) and down (H - 1, W)."""
 
 AXES = (-1, -2)
-_STEP_PX = 0.7
+STEP_PX = 0.7
+"""Adjacent planes that miss each other by this much disparity lie on two surfaces."""
 
 
 def ends(values: Tensor, axis: int) -> tuple[Tensor, Tensor]:
@@ -29,12 +30,16 @@ def midway(values: Tensor, axis: int) -> Tensor:
     return torch.lerp(*ends(values, axis), 0.5)
 
 
+def padded(values: Tensor, axis: int, mode: str = "constant") -> Tensor:
+    return functional.pad(values, (1, 1, 0, 0) if axis == -1 else (0, 0, 1, 1), mode)
+
+
 def onto_pixels(values: Tensor, axis: int) -> Tensor:
     """(H, W) sums, at each pixel, over the two pairs that it belongs to along an axis."""
-    return torch.add(*ends(functional.pad(values, (1, 1) if axis == -1 else (0, 0, 1, 1)), axis))
+    return torch.add(*ends(padded(values, axis), axis))
 
 
-def continuity(planes: Tensor, step_px: float = _STEP_PX) -> Pairs:
+def continuity(planes: Tensor, step_px: float = STEP_PX) -> Pairs:
     """1 where adjacent planes meet, falling to 0 across a depth edge."""
 
     def along(axis: int) -> Tensor:
@@ -43,6 +48,15 @@ def continuity(planes: Tensor, step_px: float = _STEP_PX) -> Pairs:
         return (2 - 2 * miss / (step_px + 0.5 * slope.abs())).clamp(0, 1)
 
     return along(-1), along(-2)
+
+
+def joined(planes: Tensor) -> Pairs:
+    return [link > 0.5 for link in continuity(planes)]
+
+
+def cut_pixels(links: Pairs) -> Tensor:
+    """(H, W) bool: the first pixel of each pair that is not joined."""
+    return functional.pad(~links[0], (0, 1)) | functional.pad(~links[1], (0, 0, 0, 1))
 
 
 def with_slopes(disparity: Tensor, links: Pairs, fallback: Tensor) -> Tensor:
@@ -60,7 +74,7 @@ def nearest(values: Tensor, camera: Camera) -> Tensor:
     return functional.interpolate(values[None], (camera.height, camera.width), mode="nearest-exact")[0]
 
 
-def resampled(values: Tensor, size: tuple[int, ...], mode: str = "bilinear") -> Tensor:
+def resampled(values: Tensor, size: Sequence[int], mode: str = "bilinear") -> Tensor:
     """A map (h, w) at another size. With antialias, torch's bicubic keeps a ramp straight."""
     return functional.interpolate(values[None, None], size, mode=mode, antialias=True)[0, 0]
 
@@ -91,7 +105,7 @@ def normals(planes: Tensor, camera: Camera) -> Tensor:
 
 
 def dilated(values: Tensor, radius: int) -> Tensor:
-    """(H, W) largest value within a square; on the CPU this is several times as fast as max_pool2d."""
+    """(..., H, W) the largest value within a square; on the CPU this is several times as fast as max_pool2d."""
     values = values.clone()
     for axis in AXES:
         for _ in range(radius):

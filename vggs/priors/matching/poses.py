@@ -10,7 +10,6 @@ from torch import Tensor
 from torch.nn import functional
 
 from vggs.priors.matching.level import Sheet
-from vggs.priors.matching.tune import T
 from vggs.scene.camera import Camera
 
 _GRID = 28
@@ -18,10 +17,10 @@ _GRID = 28
 _RADIUS = 4
 _TRACKING_STEPS = 4
 _MIN_TRACKS = 40
-_NOISE_PX = 0.15
+_NOISE_PX = 0.1
 """No track is taken to be better than this, nor is the mean of a view's: their errors are not independent."""
 _EXPECTED_PX = 1.0
-_WORTHWHILE_PX = 0.1
+_WORTHWHILE_PX = 0.04
 """Cameras whose error is less than this are left exactly as they are."""
 
 
@@ -61,8 +60,6 @@ def find_turns(sheets: Sequence[Sheet]) -> list[np.ndarray] | None:
             hessian[np.ix_(columns, columns)] += weighted @ jacobian.reshape(-1, len(columns))
             gradient[columns] += weighted @ offsets.ravel()
         turns_px = np.linalg.solve(hessian, gradient).reshape(-1, 3)
-    if T("say", 0):
-        print(turns_px.round(2).tolist(), [len(s[2]) for s in systems])
     if np.abs(turns_px).max() < _WORTHWHILE_PX:
         return None
     turns = [np.eye(4) for _ in sheets]

@@ -10,9 +10,9 @@ import torch
 from vggs.priors.matching.alignment import Alignment, align_to_points, metric_scale, shared_alignment
 from vggs.priors.matching.cascade import COARSEST_PIXELS, Cascade, capped, pyramid
 from vggs.priors.matching.checking import checked
-from vggs.priors.matching.level import Level, Sheet
 from vggs.priors.matching.extent import confirmed
 from vggs.priors.matching.guide import AlignedPrior
+from vggs.priors.matching.level import Level, Sheet
 from vggs.priors.matching.overlap import Overlap
 from vggs.scene.views import Prior, Scene
 from vggs.utils.errors import VggsError
@@ -86,9 +86,9 @@ def _fit_all(scene: Scene, priors: list[Prior], stereo: Callable[[], Level]) -> 
 def _coarse_stereo(scene: Scene, overlaps: Sequence[Overlap], device: torch.device) -> Level:
     """Each view matched from nothing at a small size, with evidence only where it is confirmed."""
     cameras = [capped(view.camera, _CHECK_PIXELS) for view in scene.views]
-    level, measures = Cascade(scene.views, overlaps, None, device).run(pyramid(cameras, COARSEST_PIXELS))
-    for sheet, measured in zip(level.sheets, measures, strict=True):
-        sheet.evidence *= confirmed(sheet, measured)
+    level = Cascade(scene.views, overlaps, device).run(pyramid(cameras, COARSEST_PIXELS))
+    for index, sheet in enumerate(level.sheets):
+        sheet.evidence *= confirmed(sheet, level.measure(index))
     return level
 
 

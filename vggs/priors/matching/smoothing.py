@@ -4,55 +4,63 @@ import torch
 from torch import Tensor
 
 from vggs.priors.matching.guide import Guide
-from vggs.priors.matching.planes import AXES, Pairs, continuity, ends, midway, onto_pixels, with_slopes
-from vggs.priors.matching.tune import T
+from vggs.priors.matching.level import Measures, Sheet
+from vggs.priors.matching.planes import (
+    AXES,
+    Pairs,
+    continuity,
+    ends,
+    midway,
+    onto_pixels,
+    with_slopes,
+)
+
+# Weights are inverse variances of disparity, like the photos' precision, which is 1 to 10 on good texture.
+_OWN_STIFFNESS = 2.0
+"""Of a pair of one colour, towards the slope of the planes around it."""
+_PRIOR_STIFFNESS = 10.0
+"""Of a pair where the prior is flat, towards the prior's slope."""
+_ANCHOR = 0.015
+"""Of a pixel, towards the corrected prior: over a long way, plain regions return to it."""
+_HOLD = 0.01
+"""Of a pixel, towards where it is."""
+_COLOR_EDGE = 10.0
+_ITERATIONS = 24
 
 
-def smooth(
-    planes: Tensor,
-    colors: Tensor,
-    step: Tensor,
-    precision: Tensor,
-    trust: Tensor,
-    guide: Guide | None,
-    iterations: int,
-) -> Tensor:
-    """Planes that follow the photos where these speak, and the prior's shape, else their own, elsewhere.
+def smoothed(sheet: Sheet, measures: Measures, guide: Guide | None, expected: Tensor) -> Tensor:
+    """Planes (3, H, W) that follow the photos where these speak, and elsewhere the prior's shape or their own.
 
     Args:
-        planes: (3, H, W).
-        step: (H, W) change of disparity that the photos ask for.
-        precision: (H, W) its inverse variance.
-        trust: (H, W) in [0, 1], how well the photos confirm the planes.
+        expected: (H, W) the corrected prior's disparity, if there is a guide.
     """
-    disparity = planes[0]
-    joined = continuity(planes)
-    own = _blurred(planes[1:], joined, T("blur", 1))
-    links, weights, misses = [], [], []
-    for axis, link, slope in zip(AXES, joined, own, strict=True):
-        wanted, stiffness = (
-            midway(slope, axis),
-            T("stiff0", 2.0)
-            * (T("aff0", 0.05) + 1 / (1 + colors.diff(dim=axis).square().sum(0) / T("aff", 10.0) ** 2)),
-        )
+    disparity = sheet.planes[0]
+    precision, pull = measures.precision + _HOLD, measures.precision * measures.step
+    if guide is not None:
+        stray = expected - disparity
+        anchor = _ANCHOR * guide.reliability / (1 + (stray / (0.005 * expected + 0.5)).square())
+        precision, pull = precision + anchor, pull + anchor * stray
+
+    links = list(continuity(sheet.planes))
+    slopes = _blurred(sheet.planes[1:], links, passes=1)
+    weights, misses = [], []
+    for number, axis in enumerate(AXES):
+        wanted = midway(slopes[number], axis)
+        contrast = sheet.colors.diff(dim=axis).square().sum(0) / _COLOR_EDGE**2
+        stiffness = _OWN_STIFFNESS * (0.05 + 1 / (1 + contrast))
         if guide is not None:
-            whole = guide.whole[-1 - axis]
+            whole = guide.whole[number]
             wanted = torch.lerp(wanted, guide.planes[0].diff(dim=axis), whole)
-            stiffness = stiffness + whole * (
-                T("stiff1", 10.0) * midway(guide.flatness, axis) + T("stiff2", 0.5)
-            )
+            stiffness += _PRIOR_STIFFNESS * whole * (0.05 + midway(guide.flatness, axis))
             # Only photos that confirm both sides may tear a surface that the prior holds to be whole.
-            link = torch.maximum(
-                link, (2 * whole - 1) * (1 - 2 * torch.minimum(*ends(trust, axis))).clamp_min(0)
-            )
-        links.append(link)
-        weights.append(link * stiffness)
+            unconfirmed = (1 - 2 * torch.minimum(*ends(measures.trust, axis))).clamp_min(0)
+            links[number] = torch.maximum(links[number], (2 * whole - 1) * unconfirmed)
+        weights.append(links[number] * stiffness)
         misses.append(wanted - disparity.diff(dim=axis))
-    change = solve(
-        step, precision + T("hold", 0.01), (weights[0], weights[1]), (misses[0], misses[1]), iterations
-    )
-    planes = with_slopes((disparity + change).clamp_min(1e-3), (links[0], links[1]), planes)
-    planes[1:] = _blurred(planes[1:], (links[0], links[1]), T("oblur", 2))
+
+    change = solve(pull / precision, precision, weights, misses, _ITERATIONS)
+    planes = with_slopes((disparity + change).clamp_min(1e-3), links, sheet.planes)
+    planes[1:] = _blurred(planes[1:], links, passes=2)
     return planes
 
 

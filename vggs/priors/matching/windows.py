@@ -1,7 +1,8 @@
 """Kernel formulas that compare a pixel's window, laid on a plane, with a neighbouring photo.
 
 A `site` is (flat index, x, y, width, height) of some pixels of the reference view, and a `plane` is
-(disparity, slope in x, slope in y). A `pattern` is a table of (x, y) offsets and its length.
+(disparity, slope in x, slope in y). A `pattern` is a table of (x, y) offsets and its length; a
+window's also has the variance of grey at which half of what it shows is noise.
 """
 
 from vggs.utils.kernels.language import (
@@ -25,10 +26,10 @@ from vggs.utils.kernels.vectors import Vector, load_vector
 
 PAIR_FLOATS = 13
 """A neighbour's row: the homography at infinity (9), the epipole (3), and its unit of disparity over ours."""
-COLOR_SPREAD = 20.0
-"""Grey levels of difference at which a pixel counts a quarter as much in another's window."""
+COLOR_SPREAD = 25.0
+"""Grey levels of difference at which a pixel counts a fifth as much in another's window."""
 SOFT_LIMIT = 15.0
-"""A window whose variance, in grey levels, is this low says half as much."""
+"""In grey levels."""
 
 
 @formula
@@ -90,22 +91,22 @@ def layout_of(layouts: Array, neighbour: Value) -> Vector:
 def sight(disparities: Array, firmnesses: Array, layout: Vector, landed: Value) -> Value:
     """How a neighbour sees a point.
 
-    Returns whether it is in the frame; how squarely its window faces the neighbour, in [0, 1]; how far
+    Returns how well its window shows there, in [0, 1] and 0 if edge-on or out of the frame; how far
     it lies in front of the neighbour's own surface, in pixels of disparity; and how firm that surface is.
     """
     u, v, disparity = landed
     right, bottom = to_float(layout[1] - 1), to_float(layout[2] - 1)
-    framed = (u[0] >= 0.0) & (u[0] <= right) & (v[0] >= 0.0) & (v[0] <= bottom)
+
     index = (
         layout[0] + to_int(clamp(v[0], 0.0, bottom) + 0.5) * layout[1] + to_int(clamp(u[0], 0.0, right) + 0.5)
     )
     area = u[1] * v[2] - u[2] * v[1]
     margin = minimum(minimum(u[0], right - u[0]), minimum(v[0], bottom - v[0]))
     facing = clamp(minimum(area * 5.0, margin * 0.5) - 0.5, 0.0, 1.0)
-    firmness = where(framed, load(firmnesses, index), 0.0)
+    firmness = where(margin >= 0.0, load(firmnesses, index), 0.0)
     # A surface that the neighbour sees edge-on changes depth within one of its pixels.
     ahead = (disparity - load(disparities, index)) * clamp(absolute(area) * 1.5, 0.3, 1.0)
-    return framed, facing, ahead, firmness
+    return facing, ahead, firmness
 
 
 @formula

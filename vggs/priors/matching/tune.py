@@ -1,5 +1,0 @@
-V = {}
-
-
-def T(name, default):
-    return V.get(name, default)
