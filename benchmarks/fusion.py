@@ -29,6 +29,8 @@ from vggs.scene.views import Scene
 
 Triangles = tuple[np.ndarray, np.ndarray]
 
+_SMALLEST_PIECE = 40
+"""Triangles: about the smallest fragment that our own clean-up keeps."""
 _NOISE_MM = {2: 0.05, 8: 0.12, 80: 0.15}
 """Standard deviations, by the noise's grain in pixels of the full photo."""
 
@@ -90,7 +92,7 @@ def fuse_open3d(maps: list[DepthMap], params: MeshParams) -> Triangles:
         volume.integrate(rgbd, open3d.camera.PinholeCameraIntrinsic(*lens), camera.world_to_camera)
     mesh = volume.extract_triangle_mesh()
     pieces, sizes, _ = map(np.asarray, mesh.cluster_connected_triangles())
-    mesh.remove_triangles_by_mask(sizes[pieces] < 2 * params.floater_vertices)
+    mesh.remove_triangles_by_mask(sizes[pieces] < _SMALLEST_PIECE)
     mesh.remove_unreferenced_vertices()
     return np.asarray(mesh.vertices), np.asarray(mesh.triangles)
 
