@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class OptimizationParams:
-    iterations: int = 300
+    iterations: int = 200
     """Training steps; each renders one view."""
     near_plane: float = 0.2
     """Gaussians closer to a camera than this are not drawn."""
@@ -20,12 +20,10 @@ class OptimizationParams:
     """Their distance from each other, in training pixels."""
     surface_opacity: float = 0.99
     """Their opacity."""
-    surface_tolerance: float = 4.0
+    surface_tolerance: float = 2.0
     """Depths this close, in widths of a training pixel, are one surface."""
-    fusion_blur: float = 2.0
-    """Detail finer than this many training pixels is fused from the calibrated prior, not the render."""
-    surface_radius: float = 1.0
-    """x"""
+    confirmed_hold: float = 0.5
+    """Where the photos confirm the calibrated prior, it makes up this share of the fused depth."""
     start_opacity: float = 0.1
     """The opacity of round starting Gaussians."""
     min_start_points: int = 5000
@@ -50,7 +48,7 @@ class OptimizationParams:
     """The largest component of L_RDC's random offset, in pixels."""
     rdc_margin: float = 1e-4
     """How far apart L_RDC wants two depths."""
-    weight_depth: float = 30.0
+    weight_depth: float = 100.0
     """L_depth, against each view's target."""
     exposure_compensation: bool = True
     """Let L1 see each view through a learnt gain and offset."""

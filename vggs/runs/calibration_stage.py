@@ -6,6 +6,7 @@ from vggs.priors.calibration import calibrate_priors
 from vggs.runs.folder import Rig, RunCamera
 from vggs.runs.run import Run
 from vggs.scene.camera import Camera
+from vggs.training.views import load_photo
 from vggs.utils.errors import VggsError
 from vggs.utils.log import log
 from vggs.utils.pictures import save_png
@@ -43,6 +44,8 @@ def calibrate(run: Run) -> None:
             tensors = {}
             for index, surface in enumerate(calibrate_priors(scene, run.settings.matching, run.device)):
                 cameras[index] = surface.camera.resized(cameras[index].width, cameras[index].height)
+                photo = load_photo(views[index], surface.camera, run.device)
+                tensors[f"color.{index}"] = photo.mul_(255).round_().byte()
                 tensors[f"depth.{index}"] = surface.depth
                 tensors[f"normal.{index}"], tensors[f"weight.{index}"] = (
                     surface.normal.half(),

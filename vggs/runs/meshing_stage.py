@@ -1,5 +1,7 @@
 """From a run's Gaussians to its mesh files."""
 
+from dataclasses import replace
+
 import torch
 
 from vggs.gaussian_renderer import render
@@ -7,34 +9,33 @@ from vggs.meshing.extract import DepthMap, Mesh, extract_mesh
 from vggs.meshing.formats import save_mesh
 from vggs.runs.fingerprints import as_stored
 from vggs.runs.run import Run
+from vggs.scene.camera import Camera
 from vggs.scene.pictures import read_mask, resize_mask
 from vggs.training.surfaces import depth_for_fusion
 from vggs.utils.log import log
 
 
+def _depth_map(run: Run, index: int, camera: Camera) -> DepthMap:
+    params = run.settings.optimization
+    if not run.surfaces:
+        rendering = render(camera, run.gaussians, params.near_plane)
+        return DepthMap(camera, rendering.depth.clone(), rendering.color.clamp(0, 1))
+    surface = run.surface_on_device(index)
+    rendered = render(surface.camera, run.gaussians, params.near_plane).depth
+    depth = depth_for_fusion(rendered, surface, params.surface_tolerance / camera.fx, params.confirmed_hold)
+    color = run.surface_maps[f"color.{index}"].to(run.device) / 255
+    return DepthMap(surface.camera, depth, color, weight=surface.weight)
+
+
 def depth_maps(run: Run) -> list[DepthMap]:
     """The training views' rendered depth: at the calibrated prior's size, if there is one."""
-    params, maps = run.settings.optimization, []
+    maps = []
     for index, (name, camera) in enumerate(run.rig.for_rendering().items()):
-        surface = run.surface_on_device(index) if run.surfaces else None
-        tolerance = params.surface_tolerance / camera.fx
-        radius = round(params.fusion_blur * surface.camera.fx / camera.fx) if surface else 0
-        camera = surface.camera if surface else camera
-        rendering = render(camera, run.gaussians, params.near_plane)
-        depth = (
-            depth_for_fusion(rendering.depth, surface, tolerance, radius)
-            if surface
-            else rendering.depth.clone()
-        )
-        mask = None
+        view = _depth_map(run, index, camera)
         if run.folder.mask(name).exists():
-            mask = torch.tensor(
-                resize_mask(read_mask(run.folder.mask(name)), (camera.width, camera.height)),
-                device=run.device,
-            )
-        maps.append(
-            DepthMap(camera, depth, rendering.color.clamp(0, 1), mask, surface.weight if surface else None)
-        )
+            mask = resize_mask(read_mask(run.folder.mask(name)), (view.camera.width, view.camera.height))
+            view = replace(view, mask=torch.tensor(mask, device=run.device))
+        maps.append(view)
     return maps
 
 

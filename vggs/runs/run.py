@@ -97,11 +97,15 @@ class Run:
         return load_gaussians(self.folder.point_cloud(self.iteration), self.rig.frame).to(self.device)
 
     @cached_property
+    def surface_maps(self) -> dict[str, torch.Tensor]:
+        return load_tensors(self.folder.surfaces)
+
+    @cached_property
     def surfaces(self) -> list[Surface]:
         """Each training view's calibrated prior, on the CPU, with half-precision normals and weights."""
         if not self.settings.matching.dense_calibration:
             return []
-        tensors, surfaces = load_tensors(self.folder.surfaces), []
+        tensors, surfaces = self.surface_maps, []
         with reading(self.folder.surfaces):
             for index, camera in enumerate(self.rig.for_rendering().values()):
                 depth, normal, weight = (tensors[f"{name}.{index}"] for name in ("depth", "normal", "weight"))

@@ -18,8 +18,8 @@ from vggs.training.views import TrainingView, load_photo
 
 _NEIGHBOURS = 3
 _SMALLEST_SQUARED_SCALE = 1e-7
-_DISC_RADIUS = 0.6
-"""Sigma, as a share of the spacing: enough to leave no gaps."""
+_DISC_RADIUS = 1.0
+"""Sigma over the spacing. Smaller discs let a little of what is behind them into the depth."""
 _DISC_THICKNESS = 0.01
 _MOST_STRETCH = 4.0
 _CLEARLY_BETTER = 1.1
@@ -108,7 +108,7 @@ def surface_gaussians(
         for other in neighbours:
             kept &= ~grid.is_better_seen_by(grids[other], params.surface_tolerance / spacing)
         cells = kept.flatten().nonzero()[:, 0]
-        radius = params.surface_radius * grid.depth / grid.camera.fx
+        radius = _DISC_RADIUS * grid.depth / grid.camera.fx
         scales = torch.stack(
             [radius / grid.facing.clamp(min=1 / _MOST_STRETCH), radius, _DISC_THICKNESS * radius]
         )

@@ -2,7 +2,7 @@
 
 import torch
 from torch import Tensor
-from torch.nn.functional import max_pool2d, pad
+from torch.nn.functional import max_pool2d
 
 from vggs.priors.calibration import Surface
 from vggs.scene.camera import Camera
@@ -48,24 +48,12 @@ def guide_by_surface(view: TrainingView, surface: Surface) -> None:
     view.set_target(depth, surface.weight * is_smooth)
 
 
-def _box_sum(maps: Tensor, radius: int) -> Tensor:
-    for axis, padding in ((-1, (radius, radius)), (-2, (0, 0, radius, radius))):
-        padded, size = pad(maps, padding), maps.shape[axis]
-        for shift in range(2 * radius + 1):
-            maps = (
-                maps.add_(padded.narrow(axis, shift, size)) if shift else padded.narrow(axis, 0, size).clone()
-            )
-    return maps
+def depth_for_fusion(rendered: Tensor, surface: Surface, tolerance: float, hold: float) -> Tensor:
+    """The rendered depth, held towards the surface's by a share `hold` where the photos confirm that.
 
-
-def depth_for_fusion(rendered: Tensor, surface: Surface, tolerance: float, radius: int) -> Tensor:
-    """The rendered depth, with the surface's own detail below the size of a Gaussian.
-
-    Their difference is averaged over `radius` pixels, which removes the steps between overlapping
-    discs. It counts only where it is under a share `tolerance` of the depth, since at a silhouette
-    the rendered depth mixes near and far.
+    Where they differ by over a share `tolerance` of the depth, it is the surface's: a Gaussian is
+    wider than a pixel, so at a silhouette the rendered depth mixes near and far.
     """
     difference = rendered - surface.depth
     agrees = difference.abs() < tolerance * surface.depth
-    total, count = _box_sum(torch.stack([difference.where(agrees, 0), agrees.float()]), radius)
-    return (surface.depth + total / count.clamp(min=1)).where(surface.depth > 0, 0)
+    return surface.depth + difference.where(agrees, 0) * (1 - hold * surface.weight)
