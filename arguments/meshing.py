@@ -22,6 +22,8 @@ class MeshParams:
     """How far from its surface a depth map has a say, in voxels."""
     floater_vertices: int = 100
     """A piece with fewer vertices of confidence 1 is a floater; n views that agree count n squared."""
+    fragment_vertices: int = 25
+    """A piece right beside a kept one needs only this many. The paper's fusion shreds edge-on surfaces."""
     plane_fusion: bool = True
     """Fuse each pixel's tangent plane, weighted by angle, and keep the surface that the views vote for."""
     mesh_formats: tuple[Literal["obj", "glb"], ...] = ()

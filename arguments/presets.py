@@ -20,6 +20,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "plane_search": False,
         "pose_correction": False,
         "plane_fusion": False,
+        "fragment_vertices": 0,
         "bounds_voxels": 2048,
     },
 }

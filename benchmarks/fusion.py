@@ -9,8 +9,8 @@ import argparse
 import importlib.util
 import runpy
 import time
+from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -19,6 +19,7 @@ import numpy as np
 import torch
 
 from vggs.arguments.meshing import MeshParams
+from vggs.arguments.resolve import resolve_settings
 from vggs.arguments.scene import SceneParams
 from vggs.meshing.drawing import draw_mesh
 from vggs.meshing.extract import DepthMap, Mesh, extract_mesh
@@ -29,8 +30,6 @@ from vggs.scene.views import Scene
 
 Triangles = tuple[np.ndarray, np.ndarray]
 
-_SMALLEST_PIECE = 40
-"""Triangles: about the smallest fragment that our own clean-up keeps."""
 _NOISE_MM = {2: 0.05, 8: 0.12, 80: 0.15}
 """Standard deviations, by the noise's grain in pixels of the full photo."""
 
@@ -91,8 +90,9 @@ def fuse_open3d(maps: list[DepthMap], params: MeshParams) -> Triangles:
         lens = camera.width, camera.height, camera.fx, camera.fy, camera.cx - 0.5, camera.cy - 0.5
         volume.integrate(rgbd, open3d.camera.PinholeCameraIntrinsic(*lens), camera.world_to_camera)
     mesh = volume.extract_triangle_mesh()
+    # Its clean-up goes by size alone, so it gets our lower threshold.
     pieces, sizes, _ = map(np.asarray, mesh.cluster_connected_triangles())
-    mesh.remove_triangles_by_mask(sizes[pieces] < _SMALLEST_PIECE)
+    mesh.remove_triangles_by_mask(sizes[pieces] < params.fragment_vertices)
     mesh.remove_unreferenced_vertices()
     return np.asarray(mesh.vertices), np.asarray(mesh.triangles)
 
@@ -111,23 +111,29 @@ def main() -> None:
         "score"
     ]
     maps = true_maps(arguments.scene, arguments.resolution, arguments.spoil, arguments.device)
-    plain = MeshParams(voxel_size=arguments.voxel_size, plane_fusion=False)
+    paper, default = (
+        resolve_settings({"preset": preset, "voxel_size": arguments.voxel_size}).mesh
+        for preset in ("paper", "default")
+    )
     methods: dict[str, Callable[[], Triangles]] = {
-        "paper": partial(fuse_ours, maps, plain),
-        "default": partial(fuse_ours, maps, replace(plain, plane_fusion=True)),
+        "paper": partial(fuse_ours, maps, paper),
+        "default": partial(fuse_ours, maps, default),
     }
     if importlib.util.find_spec("open3d"):
-        methods["Open3D"] = partial(fuse_open3d, maps, plain)
+        methods["Open3D"] = partial(fuse_open3d, maps, paper)
+
+    # The methods take turns, so that a busy spell on the machine does not fall on one of them.
+    meshes, times = {}, defaultdict(list)
+    for _ in range(arguments.repeats):
+        for name, method in methods.items():
+            wall, cpu = time.perf_counter(), time.process_time()
+            meshes[name] = method()
+            times[name].append((time.perf_counter() - wall, time.process_time() - cpu))
 
     print("| fusion | seconds | CPU seconds | triangles | Chamfer, mm | normal, degrees | area, cm² |")
     print("|---" * 7 + "|")
-    for name, method in methods.items():
-        times = []
-        for _ in range(arguments.repeats):
-            wall, cpu = time.perf_counter(), time.process_time()
-            vertices, faces = method()
-            times.append((time.perf_counter() - wall, time.process_time() - cpu))
-        wall, cpu = min(times)
+    for name, (vertices, faces) in meshes.items():
+        wall, cpu = min(times[name])
         figures = score(vertices, faces, arguments.scene)
         print(
             f"| {name} | {wall:.2f} | {cpu:.2f} | {len(faces):,} | {figures['chamfer']:.3f} "

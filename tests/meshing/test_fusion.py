@@ -119,6 +119,7 @@ def test_a_fragment_beside_an_object_is_kept():
     depth = np.zeros((72, 96))
     depth[5:45, 5:45], depth[10:17, 47:54], depth[60:67, 85:92] = 2, 2.1, 2.2
     assert depths(fused([depth_map(frontal(), depth)])) == {2, 2.1}
+    assert depths(fused([depth_map(frontal(), depth)], fragment_vertices=90)) == {2}
 
 
 def test_a_large_piece_that_other_views_see_through_is_a_floater():

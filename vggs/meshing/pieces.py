@@ -9,7 +9,6 @@ from vggs.meshing.indexing import pick, pick_columns, true_at
 from vggs.meshing.trimming import VotedMesh
 
 _BESIDE_VOXELS = 16
-_FRAGMENT_SHARE = 0.25
 
 
 def label_pieces(faces: Tensor, vertex_count: int) -> Tensor:
@@ -49,5 +48,5 @@ def without_floaters(mesh: VotedMesh, voxel: float, params: MeshParams) -> Voted
         reach, rest = around(pick_columns(vertices, true_at(real)), size), true_at(~real)
         beside = find(reach, pack((vertices[:, rest] / size).floor().long())) < len(reach)
         adjoining = torch.zeros_like(keep).index_fill_(0, labels[rest[beside]], True)
-        keep |= upheld & adjoining & (sizes >= _FRAGMENT_SHARE * params.floater_vertices)
+        keep |= upheld & adjoining & (sizes >= params.fragment_vertices)
     return mesh.with_faces(pick(pick(keep, labels), faces[:, 0]))
