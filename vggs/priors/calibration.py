@@ -67,7 +67,13 @@ def _calibrate(scene: Scene, params: MatchingParams, device: torch.device, pixel
     )
     levels = pyramid([capped(view.camera, pixels) for view in scene.views], coarsest)
     cascade = Cascade(
-        scene.views, overlaps, device, scaled.priors, params.plane_search, params.pose_correction
+        scene.views,
+        overlaps,
+        device,
+        scaled.priors,
+        scaled.from_stereo,
+        params.plane_search,
+        params.pose_correction,
     )
     level = cascade.run(levels)
     return [
@@ -80,10 +86,6 @@ def _calibrate(scene: Scene, params: MatchingParams, device: torch.device, pixel
 
 def _surface(name: str, sheet: Sheet, measures: Measures, prior: AlignedPrior, from_stereo: bool) -> Surface:
     matched = confirmed(sheet, measures)
-    if not matched.any():
-        log.warning(
-            f"no other photo confirms what {name} shows, so its surface is less certain: it is the prior's"
-        )
     # Where a network's priors conflict, either may be the right one; fusion settles that.
     believed = (resampled(prior.confidence, matched.shape) > _BELIEVED) & (
         (measures.conflict < 0.5) | (not from_stereo)
@@ -91,6 +93,14 @@ def _surface(name: str, sheet: Sheet, measures: Measures, prior: AlignedPrior, f
     # A network doubts every depth edge, over a few of its own pixels.
     margin = 0 if from_stereo else round(_DOUBTED_EDGE * max(matched.shape))
     kept = surface_extent(sheet, measures, matched | believed, margin)
+    if not kept.any():
+        log.warning(
+            f"{name} adds nothing to the surface: no other photo confirms it, and its prior is not confident"
+        )
+    elif not matched.any():
+        log.warning(
+            f"no other photo confirms what {name} shows, so its surface is less certain: it is the prior's"
+        )
     depth = kept * (sheet.unit / sheet.planes[0])
     weight = kept * (_PRIOR_WEIGHT + (1 - _PRIOR_WEIGHT) * measures.trust)
     return Surface(sheet.camera, depth, normals(sheet.planes, sheet.camera), weight)

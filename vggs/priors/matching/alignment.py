@@ -14,7 +14,7 @@ _TOLERANCE = 0.02
 """Of the depth: how far a prior that is right may be from a known point."""
 _MIN_SHARE = 0.2
 _TRIALS = 256
-_SHIFT_RIDGE = 1e-6
+_SHIFT_RIDGE = 10.0
 
 
 @dataclass(frozen=True)
@@ -63,9 +63,13 @@ def fit_robustly(prior: np.ndarray, depth: np.ndarray) -> Alignment:
     scale, shift = scales[best], shifts[best]
     design = np.stack([prior / depth, 1 / depth], 1)
     for _ in range(8 if scale > 0 else 0):
-        weighted = design.T * _agreement(scale * prior + shift, depth)
+        weights = _agreement(scale * prior + shift, depth)
+        weighted, noise = (
+            design.T * weights,
+            1e-9 + np.average((design @ (scale, shift) - 1) ** 2, weights=weights),
+        )
         # Points at one depth cannot tell a shift from a scale; the ridge then leaves the shift out.
-        ridge = np.diag([0, _SHIFT_RIDGE * weighted[1] @ design[:, 1]])
+        ridge = np.diag([0, _SHIFT_RIDGE * noise * weighted[1] @ design[:, 1]])
         scale, shift = np.linalg.solve(weighted @ design + ridge, weighted.sum(1))
     explained = _agreement(scale * prior + shift, depth) > 0
     return Alignment(float(scale), float(shift), float(explained.mean()), int(explained.sum()))

@@ -11,7 +11,7 @@ from vggs.priors.matching.level import Level
 from vggs.priors.matching.overlap import Overlap
 from vggs.priors.matching.planes import nearest, resized
 from vggs.priors.matching.poses import find_turns
-from vggs.priors.matching.steps import PRIOR_FIRMNESS, improve, sweep
+from vggs.priors.matching.steps import PRIOR_FIRMNESS, Round, improve, sweep
 from vggs.scene.camera import Camera
 from vggs.scene.views import View
 
@@ -42,6 +42,7 @@ class Cascade:
     device: torch.device
     priors: Sequence[AlignedPrior] | None = None
     """None to match from nothing."""
+    fill_hidden: bool = True
     search: bool = True
     correct_poses: bool = False
 
@@ -66,7 +67,7 @@ class Cascade:
             rounds = _SMALL_FINEST_ROUNDS
         for turn in range(rounds):
             for index, guide in enumerate(guides):
-                improve(level, index, guide, fresh=turn == 0, finest=finest, search=self.search)
+                improve(level, index, guide, Round(turn == 0, finest, self.search, self.fill_hidden))
         return level
 
     def _start(self, level: Level, index: int, coarser: Level | None) -> Guide | None:

@@ -31,7 +31,7 @@ _TETHER_COST = 0.3
 _SHARPENING = 0.2
 """A prior's pixel is a mean over its area, which rounds every ridge; this much of its bend is given back."""
 # Steps and bends of the prior's depth, in widths of its own pixel on the surface.
-_MIXED_STEP = 4.5
+_MIXED_STEP = 5.0
 _EDGE_STEP = 4.0
 _EDGE_BEND = 6.0
 

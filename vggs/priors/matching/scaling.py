@@ -20,6 +20,7 @@ from vggs.utils.log import log
 
 _ENOUGH_POINTS = 100
 _ENOUGH_MATCHES = 400
+_NOTABLY_WRONG = 0.1
 _CHECK_PIXELS = 130_000
 
 
@@ -43,6 +44,12 @@ def scale_priors(
     aligned = [AlignedPrior.of(prior, fit, device) for prior, fit in zip(priors, fits, strict=True)]
     if check and scale is None:
         aligned = checked(aligned, stereo())
+        for view, prior, amended in zip(scene.views, priors, aligned, strict=True):
+            replaced = float((amended.confidence == 0).float().mean()) - np.mean(prior.confidence == 0)
+            if replaced > _NOTABLY_WRONG:
+                log.warning(
+                    f"the photos contradict {replaced:.0%} of the prior of {view.name}; stereo replaces that part"
+                )
     return ScaledPriors(aligned, scale is not None)
 
 
