@@ -108,6 +108,8 @@ class OptimizationParams:
     """The decay of its second moment."""
     adam_epsilon: float = 1e-15
     """Added to the root of the second moment."""
+    max_scale: float = 0.5
+    """No Gaussian grows past this, or a faint one can veil the scene and bend its depth. 0: no limit."""
     sh_interval: int = 1000
     """Steps between rises of the harmonics' degree."""
 

@@ -74,7 +74,7 @@ def test_one_step(device, monkeypatch, exposure_min_ssim):
 
 
 def test_adam_follows_torch(device):
-    trainer = make_trainer(device, size=(16, 8), points=10, cuda_graph="off")
+    trainer = make_trainer(device, size=(16, 8), points=10, cuda_graph="off", max_scale=0)
     now = trainer.state
     rates = [
         (slice(0, 3), 0),

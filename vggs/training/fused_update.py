@@ -4,6 +4,8 @@
 overflow these kernels change nothing, so that the host can grow the buffers and redo the steps.
 """
 
+from math import log
+
 import torch
 from torch import Tensor
 
@@ -38,6 +40,7 @@ from vggs.utils.kernels.language import (
     lanes,
     load,
     maximum,
+    minimum,
     sqrt,
     store,
     to_float,
@@ -49,6 +52,7 @@ from vggs.utils.kernels.vectors import add_scaled, dot, load_vector, product, st
 
 CURRENT_STEP, OVERFLOW_STEP = 0, 1
 _ADAM_RUNS = 4
+_NO_CEILING = 3e38
 
 
 @kernel(warps=1)
@@ -129,7 +133,7 @@ def _adam(
     gradient: Value,
     rule: tuple[Value, ...],
 ) -> None:
-    rate, beta1, beta2, epsilon, correction1, correction2 = rule
+    rate, beta1, beta2, epsilon, correction1, correction2, ceiling = rule
     first = beta1 * load(moments, index, mask) + (1.0 - beta1) * gradient
     second = beta2 * load(moments, stride + index, mask) + (1.0 - beta2) * gradient * gradient
     # The moments of hidden Gaussians would decay into denormal numbers, which are slow on CPUs.
@@ -137,7 +141,7 @@ def _adam(
     change = (rate / correction1) * first / (sqrt(second / correction2) + epsilon)
     store(moments, index, first, mask)
     store(moments, stride + index, second, mask)
-    store(values, index, load(values, index, mask) - change, mask)
+    store(values, index, minimum(ceiling, load(values, index, mask) - change), mask)
 
 
 @formula
@@ -159,11 +163,13 @@ def adam(
     beta1: float,
     beta2: float,
     epsilon: float,
+    max_log_scale: float,
 ) -> None:
     across = (count + _ADAM_RUNS * LANES - 1) // (_ADAM_RUNS * LANES)
     row = program // across
     rate = where(row < LOG_SCALE, load(now, POSITION_RATE), load(rates, row))
-    rule = (rate, beta1, beta2, epsilon, load(now, CORRECTIONS), load(now, CORRECTIONS + 1))
+    ceiling = where((row >= LOG_SCALE) & (row < LOG_SCALE + 3), max_log_scale, _NO_CEILING)
+    rule = (rate, beta1, beta2, epsilon, load(now, CORRECTIONS), load(now, CORRECTIONS + 1), ceiling)
     if _updates(now, control):
         for run in range(_ADAM_RUNS):
             column = (program % across * _ADAM_RUNS + run) * LANES + lanes(LANES)
@@ -186,7 +192,15 @@ def adam_on_exposure(
 ) -> None:
     index = program * LANES + lanes(LANES)
     gradient = load(sums, GAIN_GRADIENT + index % 2, index // 2 == to_int(load(now, VIEW)))
-    rule = (rate, beta1, beta2, 1e-8, load(now, EXPOSURE_CORRECTIONS), load(now, EXPOSURE_CORRECTIONS + 1))
+    rule = (
+        rate,
+        beta1,
+        beta2,
+        1e-8,
+        load(now, EXPOSURE_CORRECTIONS),
+        load(now, EXPOSURE_CORRECTIONS + 1),
+        _NO_CEILING,
+    )
     _adam(exposure, moments, index, count, (index < count) & _updates(now, control), gradient, rule)
 
 
@@ -225,6 +239,7 @@ def update_gaussians(
         rows * -(-count // (_ADAM_RUNS * adam.lanes(gradients.device))),
         *(state.packed, state.moments, gradients, rates, now, control, count, state.packed.numel()),
         *(params.adam_beta1, params.adam_beta2, params.adam_epsilon),
+        log(params.max_scale) if params.max_scale else _NO_CEILING,
     )
 
 
