@@ -38,6 +38,27 @@ _TRUTH = {
 }
 
 
+_RANGES = {
+    "iterations": (1, 10**7),
+    "sh_degree": (0, 3),
+    "lambda_dssim": (0, 1),
+    "surface_spacing": (0.5, 32),
+    "surface_opacity": (0.01, 1),
+    "start_opacity": (0.01, 1),
+    "confirmed_hold": (0, 1),
+    "ncc_scale": (0.25, 8),
+    "max_range": (1, 4096),
+    "sh_interval": (1, 10**9),
+    "split_shrink": (1, 100),
+    "subject_depth": (1e-3, 1e3),
+    "adam_epsilon": (1e-30, 1),
+    "near_plane": (1e-6, 1e3),
+    "max_all_points": (1, 30_000_000),
+    **dict.fromkeys(("adam_beta1", "adam_beta2", "exposure_beta2"), (0, 0.999999)),
+}
+"""Settings for which not every number of 0 or more makes sense."""
+
+
 def resolve_settings(
     overrides: Mapping[str, Any], config: str | Path | None = None, base: Mapping[str, Any] | None = None
 ) -> Settings:
@@ -52,7 +73,11 @@ def resolve_settings(
         name: group(**{field.name: values[field.name] for field in fields(group) if field.name in values})
         for name, group in GROUPS.items()
     }
-    return Settings(preset, **groups)
+    settings = Settings(preset, **groups)
+    for key, value in settings.flat().items():
+        if key in _RANGES and not _RANGES[key][0] <= value <= _RANGES[key][1]:
+            raise VggsError(f"{key} must be from {_RANGES[key][0]} to {_RANGES[key][1]}, not {value}")
+    return settings
 
 
 class ConfigLoader(yaml.SafeLoader):

@@ -9,7 +9,7 @@ import numpy as np
 from vggs.scene.camera import Camera
 
 if TYPE_CHECKING:
-    import pycolmap
+    from vggs.utils.colmap import pycolmap
 
 
 @dataclass(frozen=True, eq=False)

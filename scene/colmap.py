@@ -17,7 +17,7 @@ from vggs.utils.files import atomic_path, reading
 from vggs.utils.log import log
 
 if TYPE_CHECKING:
-    import pycolmap
+    from vggs.utils.colmap import pycolmap
 
 
 def model_files(folder: Path) -> list[Path]:
@@ -26,7 +26,7 @@ def model_files(folder: Path) -> list[Path]:
 
 
 def read_colmap(folder: Path, images: Path) -> Capture:
-    import pycolmap
+    from vggs.utils.colmap import pycolmap
 
     if folder.name == "0" and (folder.parent / "1").is_dir():
         log.warning(
@@ -59,7 +59,7 @@ def _pose(rigid: "pycolmap.Rigid3d", name: str) -> np.ndarray:
 
 def write_colmap(folder: Path, views: list[View], points: np.ndarray, colors: np.ndarray) -> None:
     """A binary model of photos named NAME.png, with the points in points3D.ply."""
-    import pycolmap
+    from vggs.utils.colmap import pycolmap
 
     model = pycolmap.Reconstruction()
     for number, view in enumerate(views, 1):

@@ -82,7 +82,7 @@ def _list_end(content: bytes, offset: int, entry_bytes: int) -> int:
 
 
 def _camera_end(content: bytes, offset: int) -> int:
-    import pycolmap
+    from vggs.utils.colmap import pycolmap
 
     models = {model.value: name for name, model in pycolmap.CameraModelId.__members__.items()}
     model = models.get(_CAMERA_HEAD.unpack_from(content, offset)[1], "INVALID")
@@ -98,7 +98,7 @@ def _point_end(content: bytes, offset: int) -> int:
 
 
 def _parameter_count(model: str) -> int:
-    import pycolmap
+    from vggs.utils.colmap import pycolmap
 
     if model == "INVALID" or model not in pycolmap.CameraModelId.__members__:
         raise ValueError(f"{model} is not a COLMAP camera model")

@@ -10,7 +10,7 @@ from vggs.scene.camera import Camera
 from vggs.scene.views import Prior, View
 
 if TYPE_CHECKING:
-    import pycolmap
+    from vggs.utils.colmap import pycolmap
 
 # Distortion is smooth, so it is worked out on a grid about this wide and interpolated.
 _GRID_WIDTH = 256
@@ -39,7 +39,7 @@ def undistort(view: View, lens: "pycolmap.Camera") -> View:
 
     Only the pose of `view.camera` is used. The photo may be a resized copy of what `lens` describes.
     """
-    import pycolmap
+    from vggs.utils.colmap import pycolmap
 
     height, width = view.image.shape[:2]
     pose = view.camera.world_to_camera

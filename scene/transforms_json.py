@@ -174,7 +174,7 @@ def _lens(frame: dict[str, Any], camera: Camera) -> Any:
     # nerfstudio's k4 multiplies r^8, and OpenCV's divides.
     if not is_fisheye and model != "FULL_OPENCV" and _number(frame, "k4", 0):
         raise ValueError("k4 is ambiguous; set camera_model to FULL_OPENCV or OPENCV_FISHEYE")
-    import pycolmap
+    from vggs.utils.colmap import pycolmap
 
     return pycolmap.Camera(
         model="OPENCV_FISHEYE" if is_fisheye else "FULL_OPENCV",

@@ -38,13 +38,14 @@ def write_json(path: Path, content: Any) -> None:
 @contextmanager
 def reading(path: Path, *errors: type[Exception]) -> Iterator[None]:
     """Turn a failure to read or parse `path` into a one-line error that names it."""
+    malformed = (ValueError, EOFError, *errors)
     try:
         yield
     except OSError as error:
         raise VggsError(f"cannot read {path}: {error.strerror or error}") from error
     except KeyError as error:
         raise VggsError(f"cannot read {path}: it lacks {error}") from error
-    except (ValueError, EOFError, *errors) as error:
+    except malformed as error:
         raise VggsError(f"cannot read {path}: {' '.join(str(error).split())}") from error
 
 

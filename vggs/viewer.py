@@ -1,15 +1,18 @@
 """A run's mesh, Gaussians and cameras in the browser. Needs the `view` extra."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import torch
 import viser
 from viser.transforms import SO3
+from websockets.asyncio.server import serve as serve_sockets
 
 from vggs.meshing.drawing import central
 from vggs.meshing.formats import encode_glb, load_mesh
@@ -28,6 +31,12 @@ _FRUSTUM_COLOR = (230, 110, 20)
 
 
 class _LocalServer(viser.ViserServer):
+    def __init__(self, port: int) -> None:
+        # viser accepts sockets from any page, so any site open in the browser could read the scene.
+        own_pages = [None, re.compile(r"http://(127\.0\.0\.1|localhost)(:\d+)?")]
+        with patch("websockets.asyncio.server.serve", partial(serve_sockets, origins=own_pages)):
+            super().__init__(_HOST, port, label="VGGS", verbose=False)
+
     def request_share_url(self, verbose: bool = True) -> None:
         """viser's tunnel would publish the user's scene through a third party."""
 
@@ -47,7 +56,7 @@ def serve(
     """Start a server on this machine only, at the first free port from `port`. All is in one frame."""
     frame = _display_frame(gaussians.means.numpy() if mesh is None else mesh.vertices, cameras)
     shown = {name: frame.camera_from_user(camera) for name, camera in cameras.items()}
-    server = _LocalServer(_HOST, port, label="VGGS", verbose=False)
+    server = _LocalServer(port)
     server.gui.configure_theme(show_share_button=False, show_logo=False)
     middle = central(list(shown.values()))
     up = -sum((camera.rotation[1] for camera in shown.values()), 1e-3 * middle.rotation[1])

@@ -56,3 +56,14 @@ def test_bad_input_is_one_line(tmp_path, capsys, flags, message):
     assert main(["view", "-m", str(tmp_path), *flags]) == 1
     (line,) = capsys.readouterr().err.splitlines()
     assert message in line
+
+
+def test_only_its_own_page_may_connect(serve):
+    from websockets.exceptions import InvalidStatus
+    from websockets.sync.client import connect
+
+    address = f"127.0.0.1:{serve(with_mesh=False).get_port()}"
+    with connect(f"ws://{address}", origin=f"http://{address}", proxy=None):
+        pass
+    with pytest.raises(InvalidStatus, match="403"):
+        connect(f"ws://{address}", origin="http://localhost.example", proxy=None)

@@ -20,7 +20,7 @@ def _mend_interpreter() -> None:
         result = binary_op(*arguments)
         return TensorHandle(result.data, tl.int1) if result.data.dtype == bool else result
 
-    InterpreterBuilder.binary_op = mended  # type: ignore[method-assign]
+    InterpreterBuilder.binary_op = mended
 
 
 if _INTERPRETED:

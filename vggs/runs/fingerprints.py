@@ -59,7 +59,7 @@ def losses_fingerprint(losses: Mapping[str, Callable[..., Any]]) -> str:
         if not (inspect.isfunction(loss) and Path(inspect.getfile(loss)).is_file()):
             return uuid.uuid4().hex
         outside = inspect.getclosurevars(loss)
-        values = [value for value in (outside.nonlocals | outside.globals).values() if not callable(value)]
+        values = [value for value in {**outside.nonlocals, **outside.globals}.values() if not callable(value)]
         parts += [
             repr((name, loss.__code__.co_firstlineno, loss.__defaults__, values)).encode(),
             Path(inspect.getfile(loss)).read_bytes(),

@@ -35,7 +35,7 @@ def _summary(scores: list[tuple[float, float]], held_out: bool, iteration: int) 
 
 
 def score_views(run: Run, gaussians: Gaussians, iteration: int) -> dict[str, float]:
-    summary = {}
+    summary: dict[str, float] = {}
     for held_out in (False, True):
         scores = [
             _scores(

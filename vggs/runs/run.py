@@ -89,7 +89,10 @@ class Run:
 
     @cached_property
     def iteration(self) -> int:
-        return self.folder.find_iteration(self._wanted_iteration)
+        is_final = self._wanted_iteration < 0 and self.folder.read_progress().get("trained")
+        return self.folder.find_iteration(
+            self.settings.optimization.iterations if is_final else self._wanted_iteration
+        )
 
     @cached_property
     def gaussians(self) -> Gaussians:

@@ -28,7 +28,7 @@ def _starting_gaussians(run: Run, views: list[TrainingView]) -> Gaussians:
     settings, scene = run.settings, run.prepared.scene
     params = settings.optimization
     # Harmonics that the schedule never reaches would only cost memory and disk.
-    sh_degree = min(settings.model.sh_degree, 3, params.iterations // max(params.sh_interval, 1))
+    sh_degree = min(settings.model.sh_degree, params.iterations // params.sh_interval)
     if params.surface_start and run.surfaces:
         return surface_gaussians(views, map(run.surface_on_device, range(len(views))), params, sh_degree)
     points, colors = scene.points, scene.colors

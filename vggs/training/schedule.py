@@ -62,7 +62,7 @@ class Schedule:
         )
 
     def sh_degree(self, step: int) -> int:
-        return min(step // max(self.params.sh_interval, 1), self.max_sh_degree)
+        return min(step // self.params.sh_interval, self.max_sh_degree)
 
     def runs_on(self, step: int) -> bool:
         """Whether the next step is of the same kind, with nothing to do in between."""
@@ -80,12 +80,14 @@ class Schedule:
         params, steps = self.params, np.arange(self.params.iterations + 1)
         rounds = np.tile(np.arange(len(cameras)), (len(steps) // len(cameras) + 1, 1))
         views = np.r_[0, random_stream(seed, "views").permuted(rounds, axis=1).flatten()][: len(steps)]
-        reach = max(params.max_range, 1)
+        reach = params.max_range
         side = 2 * reach + 1
         cells = random_stream(seed, "offsets").integers(side**2 - 1, size=len(steps))
         cells += cells >= side**2 // 2  # The middle cell is the offset (0, 0).
-        updates = np.array([0 < step < params.iterations and not self.densifies(step) for step in steps])
-        progress = steps / max(params.iterations, 1)
+        updates = np.array(
+            [0 < step < params.iterations and not self.densifies(step) for step in steps.tolist()]
+        )
+        progress = steps / params.iterations
 
         table = np.zeros((len(steps), ROW_SIZE))
         table[:, :CAMERA_SIZE] = cameras.numpy()[views]

@@ -93,7 +93,7 @@ def surface_gaussians(
     views: list[TrainingView], surfaces: Iterable[Surface], params: OptimizationParams, sh_degree: int
 ) -> Gaussians:
     """Flat, opaque discs on each part of the surface, from the view that sees it best."""
-    spacing = max(params.surface_spacing, 0.5)
+    spacing = params.surface_spacing
     grids = [
         _Samples.of(surface, view.camera.reduced(spacing))
         for view, surface in zip(views, surfaces, strict=True)

@@ -58,7 +58,7 @@ def stack_views(views: list[View], cameras: list[Camera], device: torch.device) 
     def size(index: int) -> tuple[int, int]:
         return cameras[index].height, cameras[index].width
 
-    stacked = {}
+    stacked: dict[int, TrainingView] = {}
     for (height, width), group in groupby(sorted(range(len(views)), key=size), size):
         members = list(group)
         most = max(1, 2**31 // (GUIDES * height * width) - 1)  # Kernels index with 32 bits.

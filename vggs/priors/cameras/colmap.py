@@ -7,11 +7,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
-import pycolmap
 
 from vggs.priors.cameras.rig import Rig
 from vggs.priors.cameras.tracks import PairMatches, Tracks
 from vggs.scene.camera import Camera
+from vggs.utils.colmap import pycolmap
 
 _MIN_INLIERS = 15
 _LOOSE_MAPPER = {
