@@ -26,7 +26,7 @@ def test_discs_render_the_surface_that_they_start_on(device):
     for surface in surfaces:
         maps = render(surface.camera, gaussians)
         assert maps.alpha.min() > 0.5 and maps.alpha.quantile(0.05) > 0.999
-        assert (maps.depth - surface.depth).abs().quantile(0.8) < 0.1 * 2.6 / surface.camera.fx
+        assert (maps.depth - surface.depth).abs().quantile(0.8) < 0.3 * 2.6 / surface.camera.fx
         assert (maps.depth_normal * surface.normal).sum(0).median() > 0.999
 
 

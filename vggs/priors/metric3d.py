@@ -56,8 +56,8 @@ def open_metric3d(params: PriorParams) -> Metric3D | None:
         return None
     if find_spec("onnxruntime") is None:
         if insisted:
-            raise VggsError("--normal_prior metric3d needs onnxruntime: pip install 'vggs[metric3d]'")
-        log.info("normals come from the prior's depth (pip install 'vggs[metric3d]' for Metric3D's)")
+            raise VggsError("--normal_prior metric3d needs onnxruntime: pip install onnxruntime")
+        log.info("normals come from the prior's depth (pip install onnxruntime for Metric3D's)")
         return None
     try:
         path = find_weights(

@@ -40,6 +40,7 @@ def calibrate(run: Run) -> None:
     sizes = [_render_size(run, view.camera) for view in views]
     cameras = [view.camera for view in views]
     if run.settings.matching.dense_calibration:
+        log.info("calibrating the priors against the photos")
         with run.timed("calibration"):
             tensors = {}
             for index, surface in enumerate(calibrate_priors(scene, run.settings.matching, run.device)):

@@ -15,6 +15,7 @@ from vggs.scene.gaussians_ply import save_gaussians
 from vggs.training.board import Board
 from vggs.training.extra_losses import Loss
 from vggs.training.loop import Trainer
+from vggs.training.replay import Stepper
 from vggs.training.start import round_gaussians, surface_gaussians
 from vggs.training.state import TrainingState, load_checkpoint, save_checkpoint
 from vggs.training.surfaces import guide_by_surface
@@ -63,8 +64,20 @@ def make_trainer(run: Run, losses: Mapping[str, Loss]) -> Trainer:
         return Trainer(state, views, run.settings, losses)
 
 
-def _peak_gpu_mb(device: torch.device) -> float | None:
-    return round(torch.cuda.max_memory_allocated(device) / 1e6, 1) if device.type == "cuda" else None
+def _device_metrics(stepper: Stepper) -> dict[str, object]:
+    metrics: dict[str, object] = {
+        "device": stepper.device.type,
+        "cuda_graph": stepper.use_graphs,
+        "peak_gpu_mb": None,
+    }
+    if stepper.device.type != "cuda":
+        return metrics
+    return metrics | {
+        "peak_gpu_mb": round(stepper.peak_bytes() / 1e6, 1),
+        "reserved_gpu_mb": round(torch.cuda.memory_reserved(stepper.device) / 1e6, 1),
+        "graph_captures": stepper.captures,
+        "buffer_overflows": stepper.overflows,
+    }
 
 
 def train(run: Run, losses: Mapping[str, Loss]) -> None:
@@ -73,6 +86,7 @@ def train(run: Run, losses: Mapping[str, Loss]) -> None:
         log.info(f"{folder.path} is already trained")
         return
     if run.device.type == "cuda":
+        torch.cuda.empty_cache()
         torch.cuda.reset_peak_memory_stats(run.device)
     trainer = make_trainer(run, losses)
     state = trainer.state
@@ -111,11 +125,7 @@ def train(run: Run, losses: Mapping[str, Loss]) -> None:
     run.metrics["train_breakdown_seconds"] = {
         part: round(seconds, 3) for part, seconds in trainer.seconds.items()
     }
-    run.metrics |= {
-        "device": run.device.type,
-        "cuda_graph": trainer.stepper.use_graphs,
-        "peak_gpu_mb": _peak_gpu_mb(run.device),
-    }
+    run.metrics |= _device_metrics(trainer.stepper)
     with run.timed("save"):
         board.flush()
         save_gaussians(state.gaussians, folder.point_cloud(iterations), run.rig.frame)

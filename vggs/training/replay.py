@@ -31,7 +31,7 @@ class Stepper:
         self.use_graphs = use_graphs and self.device.type == "cuda"
         self.is_bounded = uses_triton(self.device)
         self.capacity: int | None = None
-        self.captures = self.overflows = 0
+        self.captures = self.overflows = self._pool_bytes = self._peak_bytes = 0
         self._view_by_step = step.table[:, VIEW].long().tolist()
         self._graphs: dict[int, torch.cuda.CUDAGraph] = {}
         self._captured_for: Any = None
@@ -88,6 +88,14 @@ class Stepper:
                 self._fit_capacity(float(recent[:, PAIRS].max()))
         return None
 
+    def peak_bytes(self) -> int:
+        """The most GPU memory allocated so far. PyTorch counts a graph's pool as free after its capture."""
+        self._peak_bytes = max(
+            self._peak_bytes, torch.cuda.max_memory_allocated(self.device) + self._pool_bytes
+        )
+        torch.cuda.reset_peak_memory_stats(self.device)
+        return self._peak_bytes
+
     def _set_control(self, number: int, overflow: int) -> None:
         self.step.control[CURRENT_STEP].fill_(number)
         self.step.control[OVERFLOW_STEP].fill_(overflow)
@@ -120,7 +128,8 @@ class Stepper:
 
     def _capture(self, call: Callable[[], None]) -> torch.cuda.CUDAGraph:
         # Not torch.cuda.graph, which collects garbage and empties the cache: far slower than the capture.
-        graph = torch.cuda.CUDAGraph()
+        graph, held = torch.cuda.CUDAGraph(), torch.cuda.memory_allocated(self.device)
+        self.peak_bytes()
         with torch.cuda.stream(self._stream):
             # Graphs never overlap or keep results, so all share one pool; the last one keeps it alive.
             graph.capture_begin(self._last_graph.pool() if self._last_graph else None)
@@ -129,6 +138,8 @@ class Stepper:
             finally:
                 graph.capture_end()
         self._last_graph = graph
+        self._pool_bytes = max(self._pool_bytes, torch.cuda.max_memory_allocated(self.device) - held)
+        torch.cuda.reset_peak_memory_stats(self.device)
         self.captures += 1
         return graph
 

@@ -47,7 +47,9 @@ class Step:
         raster = passes.forward(
             gaussians, now[:CAMERA_SIZE], width, height, geometry=geometry, capacity=capacity
         )
-        fused_update.note_pairs.launch(1, raster.lists.pairs.float(), sums, control, len(raster.lists.splats))
+        fused_update.note_pairs.launch(
+            1, raster.lists.pairs.clamp(max=2**31 - 1), sums, control, len(raster.lists.splats)
+        )
 
         # L_rgb; L_svgeom, L_normal, L_RDC and L_depth after the warm-up; and any that were added.
         map_gradients, direct_gradients = torch.zeros_like(raster.maps), None
