@@ -41,7 +41,7 @@ def wrong_priors(view: View, surface: np.ndarray, rng: np.random.Generator) -> V
 
 
 def wrong_patch(view: View, surface: np.ndarray, rng: np.random.Generator) -> View:
-    """A disc on the subject, an eighth of the photo wide, 3% too near or too far, and as confident as ever."""
+    """A disc on the subject, an eighth of the photo wide, 3% too near or far, and as confident as ever."""
     points = surface[in_frustum(view.camera, surface)]
     if view.prior is None or not len(points):
         return view

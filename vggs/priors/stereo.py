@@ -20,7 +20,7 @@ _TOP_CONFIDENCE = 10.0
 
 @torch.no_grad()
 def stereo_priors(scene: Scene, params: MatchingParams, device: torch.device) -> list[Prior]:
-    """One prior for each view, with depth in the scene's own units, and confidence 0 where it is filled in."""
+    """One prior for each view, with depth in the scene's own units, and confidence 0 where filled in."""
     overlaps = find_overlaps(scene, params.match_neighbours)
     cameras = [capped(view.camera, params.stereo_megapixels * 1e6) for view in scene.views]
     level = Cascade(scene.views, overlaps, device).run(pyramid(cameras, _SWEPT_PIXELS))

@@ -60,7 +60,7 @@ class Cascade:
         return level
 
     def _refine(self, cameras: list[Camera], coarser: Level | None, finest: bool) -> Level:
-        level = Level(self.views, cameras, self.overlaps, self.device)
+        level = Level(self.views, cameras, self.overlaps, self.device, narrow=self.priors is not None)
         guides = [self._start(level, index, coarser) for index in range(len(cameras))]
         rounds = _FIRST_ROUNDS if coarser is None else _ROUNDS
         if finest and max(camera.width * camera.height for camera in cameras) <= _SMALL_PIXELS:

@@ -24,7 +24,7 @@ _REACH = 0.08
 
 
 def checked(priors: Sequence[AlignedPrior], stereo: Level) -> list[AlignedPrior]:
-    """The priors, bent smoothly towards stereo, which is used up; where it refutes them, its depth as a fill."""
+    """The priors, bent towards stereo, with its depth as a fill where it refutes them. It is overwritten."""
     matches = [sheet.planes for sheet in stereo.sheets]
     corrections = []
     for index, (prior, sheet) in enumerate(zip(priors, stereo.sheets, strict=True)):
@@ -40,7 +40,7 @@ def checked(priors: Sequence[AlignedPrior], stereo: Level) -> list[AlignedPrior]
 
 
 def _refuted(sheet: Sheet, matches: Tensor, accord: Tensor) -> Tensor:
-    """(H, W) bool. Highlights fool stereo, so where the views' priors are in accord it takes dense, sharp texture."""
+    """(H, W) bool. Highlights fool stereo, so priors in accord yield only to dense, sharp texture."""
     expected, reliability = sheet.planes[0], sheet.firmness
     differs = (matches[0] - expected).abs() > _REFUTED_SHARE * expected + 0.3
     # Stereo at this size blurs depth edges more than the prior does.

@@ -28,7 +28,7 @@ _LEAST_VOUCHED = 0.2
 def confirmed(sheet: Sheet, measures: Measures) -> Tensor:
     """(H, W) bool: trusted pixels, without the patches that match by chance.
 
-    Chance makes only small pieces of surface, so a small one counts only at a depth that large ones nearby span.
+    Chance makes only small pieces of surface, so a small one counts only at the depths of large ones nearby.
     """
     links = joined(sheet.planes)
     mass = _mass_of_pieces(cut_pixels(links), measures.trust * (pooled(measures.trust[None], 3)[0] > 0.5))
@@ -43,7 +43,7 @@ def confirmed(sheet: Sheet, measures: Measures) -> Tensor:
 
 
 def surface_extent(sheet: Sheet, measures: Measures, vouched: Tensor, margin_px: int) -> Tensor:
-    """(H, W) bool: the `vouched` (H, W) pixels, the gaps between them, a margin, and more where that is safe."""
+    """(H, W) bool: the `vouched` (H, W) pixels, the gaps between them, a margin, and more where safe."""
     links = joined(sheet.planes)
     near = dilated(_coarse(vouched[None].float()) > 0, _GAP_CELLS)
     between = nearest((~dilated(~near, _GAP_CELLS + 1)).float(), sheet.camera)[0] > 0

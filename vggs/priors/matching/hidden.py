@@ -10,14 +10,14 @@ _JUMP_PER_GAP = 0.2
 """It would be 1, but the pixels on both sides of a shadow match poorly too."""
 _SOLID = 0.4
 """The evidence of a pixel that counts as matched."""
-_SLOPE_RADIUS = 6
+_SLOPE_RADIUS = 16
 _PULL = 0.3
 _FLOATING_PULL = 1.0
 """More for a pixel that lies before both ends of its run, as chance matches do."""
 
 
 def fill_from_behind(level: Level, index: int) -> tuple[Tensor, Tensor]:
-    """Planes (3, H, W) from the farther end of each unmatched run of pixels, and their pull (H, W): 0 but in a shadow.
+    """Planes (3, H, W) from the farther end of each unmatched run, and their pull (H, W): 0 unless hidden.
 
     An object hides a strip from a neighbour that is as wide, along their baseline, as its jump in disparity.
     """
@@ -43,7 +43,7 @@ def fill_from_behind(level: Level, index: int) -> tuple[Tensor, Tensor]:
         planes = steady.gather(axis, end.clamp(0, length - 1).expand_as(steady))
         planes[0] += planes[-axis] * (position - end)
         sides.append(planes)
-    behind = torch.where(sides[0][0] < sides[1][0], *sides)
+    behind = torch.where(sides[0][0] < sides[1][0], sides[0], sides[1])
     jump = (sides[0][0] - sides[1][0]).abs()
     bounded = (before >= 0) & (after < length) & (behind[0] > 0)
     hidden = bounded & ~matched & (jump > _JUMP_PER_GAP * (after - before)) & (sheet.planes[0] > behind[0])

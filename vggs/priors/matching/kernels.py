@@ -34,6 +34,7 @@ ACCORD_GAIN = 0.15
 BEST_PHOTO_GAIN = 1.0 - NEUTRAL_NCC + ACCORD_GAIN
 VOTE_GAIN = 0.7
 ABSTAINING = 0.05
+"""The weight of an empty vote, so that a pixel with no firm neighbours gains nothing."""
 TILT_COST = 0.003
 STEEPEST_TANGENT = 10.0
 """Planes beyond this, 84 degrees, are mostly ramps between two surfaces."""

@@ -32,13 +32,14 @@ def rings(straight: Sequence[int], diagonal: Sequence[int]) -> Offsets:
     )
 
 
-_CHOOSING_WINDOW = rings((1, 3), (1, 2, 4))
-_MEASURING_WINDOW = rings((1, 2), (1, 2))
+_WIDE_WINDOWS = rings((1, 3), (1, 2, 4)), rings((1, 2), (1, 2))
+"""For choosing and for measuring. Wide ones tell a match from chance; narrow ones keep more detail."""
+_NARROW_WINDOWS = rings((1, 3), (1, 2)), rings((1, 2), (1,))
 _VOTERS = rings((1, 3, 8, 20), (2, 5, 11))
 
 
 class Move(NamedTuple):
-    """A plane for each pixel to try: that at an offset, the one offered, or its own best so far, with changes."""
+    """A plane for each pixel to try: that at an offset, the one offered, or its best so far, changed."""
 
     right: int = 0
     down: int = 0
@@ -109,8 +110,9 @@ class Level:
         cameras: Sequence[Camera],
         overlaps: Sequence[Overlap],
         device: torch.device,
+        narrow: bool = False,
     ) -> None:
-        self.device = device
+        self.device, self._windows = device, _NARROW_WINDOWS if narrow else _WIDE_WINDOWS
         self.sheets = [_sheet(*parts, device) for parts in zip(views, cameras, overlaps, strict=True)]
         self._starts = np.cumsum([0, *(camera.width * camera.height for camera in cameras)]).tolist()
         self._quads = torch.cat([_quads(sheet.colors[0]).flatten() for sheet in self.sheets])
@@ -132,7 +134,7 @@ class Level:
         tether: Tensor,
         active: Tensor,
     ) -> tuple[Tensor, Tensor]:
-        """Each active pixel's best plane (3, H, W), and the firmness (H, W) of the nearby pixels that back it.
+        """Each active pixel's best plane (3, H, W), and the firmness (H, W) of the pixels that back it.
 
         Args:
             inertia: (H, W) the gain that it takes to leave the present depth.
@@ -146,7 +148,7 @@ class Level:
         choose_planes.over(
             backing.numel(),
             *self._shared_arguments(sheet),
-            *_table(_CHOOSING_WINDOW, torch.int32, self.device),
+            *_table(self._windows[0], torch.int32, self.device),
             sheet.noise,
             *_table(_VOTERS, torch.int32, self.device),
             *_table((Move(), *moves), torch.float32, self.device),
@@ -169,7 +171,7 @@ class Level:
         measure_planes.over(
             sheet.firmness.numel(),
             *self._shared_arguments(sheet),
-            *_table(_MEASURING_WINDOW, torch.int32, self.device),
+            *_table(self._windows[1], torch.int32, self.device),
             sheet.noise,
             sheet.planes,
             maps,
@@ -220,7 +222,7 @@ def _sheet(view: View, camera: Camera, overlap: Overlap, device: torch.device) -
 
 
 def _quads(grey: Tensor) -> Tensor:
-    """(H, W) int32 whose four bytes are the greys of a pixel and of those right of, below and diagonal to it."""
+    """(H, W) int32 whose four bytes are the greys of the 2x2 block that starts at each pixel."""
     padded = functional.pad(grey[None], (0, 1, 0, 1), mode="replicate")[0].round().byte()
     corners = padded[:-1, :-1], padded[:-1, 1:], padded[1:, :-1], padded[1:, 1:]
     return torch.stack(corners, -1).view(torch.int32)[..., 0]

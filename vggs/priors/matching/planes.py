@@ -60,7 +60,7 @@ def cut_pixels(links: Pairs) -> Tensor:
 
 
 def with_slopes(disparity: Tensor, links: Pairs, fallback: Tensor) -> Tensor:
-    """Planes through a disparity map, by differences that cross no edge. Lone pixels keep `fallback`'s slopes."""
+    """Planes through a disparity map, by differences along links. Lone pixels keep `fallback`'s slopes."""
     slopes = [
         (onto_pixels(link * disparity.diff(dim=axis), axis) + 0.01 * fallback[-axis])
         / (onto_pixels(link, axis) + 0.01)
@@ -105,7 +105,7 @@ def normals(planes: Tensor, camera: Camera) -> Tensor:
 
 
 def dilated(values: Tensor, radius: int) -> Tensor:
-    """(..., H, W) the largest value within a square; on the CPU this is several times as fast as max_pool2d."""
+    """(..., H, W) the largest value within a square; unlike max_pool2d it takes bool too."""
     values = values.clone()
     for axis in AXES:
         for _ in range(radius):

@@ -50,7 +50,7 @@ def find_turns(sheets: Sequence[Sheet]) -> list[np.ndarray] | None:
                         index, [other.camera for other in sheets], sheet.overlap.neighbours, tracks
                     )
                 )
-    turns_px = np.zeros((len(sheets), 3))
+    turns_px: np.ndarray = np.zeros((len(sheets), 3))
     for scale in (4.0, 2.0, 1.0, 1.0):
         hessian, gradient = np.eye(turns_px.size) / _EXPECTED_PX**2, np.zeros(turns_px.size)
         for columns, jacobian, offsets in systems:
@@ -111,7 +111,7 @@ def _track(sheet: Sheet, neighbours: Sequence[Sheet]) -> _Tracks:
 
 
 def _align_patches(patches: Tensor, grey: Tensor, pixels: Tensor) -> tuple[Tensor, Tensor]:
-    """Lucas-Kanade: the shift (N, 2) of pixels (N, P, 2) that finds patches (N, P), and its precision (N, 2, 2)."""
+    """Lucas-Kanade: shifts (N, 2) of pixels (N, P, 2) onto patches (N, P), and precisions (N, 2, 2)."""
     size = pixels.new_tensor(grey.shape[::-1])
     probes = pixels.new_tensor([(0, 0), (0.5, 0), (0, 0.5), (-0.5, 0), (0, -0.5)])[:, None, None]
     patches = functional.normalize(patches - patches.mean(1, keepdim=True))
@@ -164,6 +164,6 @@ def _without_depths(
 
 
 def _moves(camera: Camera, points: np.ndarray) -> np.ndarray:
-    """(N, 3, 3) how points (N, 3) seem to move in the world for a pixel's turn about each axis of a camera."""
+    """(N, 3, 3) how points (N, 3) seem to move in the world for a pixel's turn about each camera axis."""
     axes = camera.rotation * _radians_per_px(camera)[:, None]
     return np.cross(axes, (points - camera.center)[:, None]).swapaxes(1, 2)

@@ -48,7 +48,7 @@ def scale_priors(
             replaced = float((amended.confidence == 0).float().mean()) - np.mean(prior.confidence == 0)
             if replaced > _NOTABLY_WRONG:
                 log.warning(
-                    f"the photos contradict {replaced:.0%} of the prior of {view.name}; stereo replaces that part"
+                    f"the photos contradict {replaced:.0%} of the prior of {view.name}; stereo stands in"
                 )
     return ScaledPriors(aligned, scale is not None)
 
@@ -79,7 +79,7 @@ def _fit_all(scene: Scene, priors: list[Prior], stereo: Callable[[], Level]) -> 
     settled = [fit for fit in fits if fit and fit.convincing]
     if not settled:
         raise VggsError(
-            f"no prior ({views[0].name} and {len(views) - 1} more) agrees with the photos under any scale: check "
+            f"no prior ({views[0].name} and {len(views) - 1} more) fits the photos at any scale: check "
             "that the photos overlap and that the cameras and priors are theirs, or use --prior stereo"
         )
     for view, fit in zip(views, fits, strict=True):

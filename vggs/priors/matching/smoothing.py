@@ -29,7 +29,7 @@ _ITERATIONS = 24
 
 
 def smoothed(sheet: Sheet, measures: Measures, guide: Guide | None, expected: Tensor) -> Tensor:
-    """Planes (3, H, W) that follow the photos where these speak, and elsewhere the prior's shape or their own.
+    """Planes (3, H, W) that follow the photos where these speak, else the prior's shape or their own.
 
     Args:
         expected: (H, W) the corrected prior's disparity, if there is a guide.
@@ -65,7 +65,7 @@ def smoothed(sheet: Sheet, measures: Measures, guide: Guide | None, expected: Te
 
 
 def solve(values: Tensor, precision: Tensor, weights: Pairs, differences: Pairs, iterations: int) -> Tensor:
-    """The map u (H, W) that minimises sum precision * (u - values)^2 + sum weights * (diff u - differences)^2.
+    """The u (H, W) that minimises sum precision * (u - values)^2 + sum weights * (diff u - differences)^2.
 
     Jacobi's iteration with momentum, from 0: it needs no sums over the map, so it never waits on the
     device and does not depend on the number of threads. Each iteration carries news about a pixel further.

@@ -68,7 +68,7 @@ def _row(pairs: Array, first: Value, row: Value, site: Value, plane: Vector) -> 
 
 @formula
 def landing(pairs: Array, neighbour: Value, site: Value, plane: Vector) -> Value:
-    """Where a window lands: u and v, each with its derivatives, and the neighbour's disparity of its middle."""
+    """Where a window lands: u and v, each with its derivatives, and its middle's disparity there."""
     first = neighbour * PAIR_FLOATS
     across, down = _row(pairs, first, 0, site, plane), _row(pairs, first, 1, site, plane)
     depth = _row(pairs, first, 2, site, plane)
@@ -124,7 +124,7 @@ def _grey_at(quads: Array, layout: Vector, u: Value, v: Value) -> Value:
 
 @formula
 def _softened(difference: Value) -> Value:
-    """Large differences level off, so that an occluder or a highlight in a window cannot outweigh the rest."""
+    """Large differences level off, so that an occluder or a highlight cannot outweigh the rest."""
     return difference * SOFT_LIMIT / (SOFT_LIMIT + absolute(difference))
 
 
