@@ -5,6 +5,7 @@ Those modules import nothing heavy at their top, so that `--help` is instant.
 
 import argparse
 import logging
+import os
 import signal
 import sys
 from collections.abc import Sequence
@@ -56,6 +57,8 @@ def _parse(words: Sequence[str]) -> argparse.Namespace:
 
 def main(words: Sequence[str] | None = None) -> int:
     """Run a command line and return its exit status."""
+    # Threads that spin while they wait make a run many times as slow once anything else uses a core.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     handler = logging.StreamHandler()
     handler.setFormatter(_Formatter())
     log.addHandler(handler)
