@@ -11,6 +11,7 @@ import torch
 
 from tests.runs.commands import ROOT, SHORT_PAPER, contents, vggs
 from vggs.runs.claiming import locked
+from vggs.runs.fingerprints import losses_fingerprint
 from vggs.runs.folder import RunFolder
 
 RESULTS = ("*.ply", "*.safetensors", "cameras.json")
@@ -130,3 +131,14 @@ def test_a_failing_machine_gives_one_line_and_no_broken_file(
     assert said in capsys.readouterr().err.splitlines()[-1]
     assert not contents(tmp_path, "*.ply", ".partial*")
     assert reconstruct(scene, tmp_path) == 0
+
+
+def test_an_added_loss_is_told_apart_by_the_values_that_it_uses():
+    def weighted(weights):
+        return {"mine": lambda rendering, inputs: (rendering.alpha * weights).mean()}
+
+    weights = torch.ones(100, 100)
+    before = losses_fingerprint(weighted(weights))
+    assert losses_fingerprint(weighted(weights.clone())) == before
+    weights[50, 50] = 2
+    assert losses_fingerprint(weighted(weights)) != before

@@ -9,6 +9,9 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+from torch import Tensor
+
 import vggs
 from vggs.arguments import Settings
 from vggs.scene.loading import input_files
@@ -52,6 +55,13 @@ def inputs_fingerprint(settings: Settings) -> str:
     return _digest(parts)
 
 
+def _content(value: Any) -> bytes:
+    if inspect.isfunction(value):
+        return value.__code__.co_code + repr(value.__code__.co_consts).encode()
+    # The repr of a large array leaves most of it out.
+    return repr(value.tolist() if isinstance(value, Tensor | np.ndarray) else value).encode()
+
+
 def losses_fingerprint(losses: Mapping[str, Callable[..., Any]]) -> str:
     """A loss that is not a plain function in a file cannot be compared, and never matches."""
     parts = []
@@ -59,11 +69,9 @@ def losses_fingerprint(losses: Mapping[str, Callable[..., Any]]) -> str:
         if not (inspect.isfunction(loss) and Path(inspect.getfile(loss)).is_file()):
             return uuid.uuid4().hex
         outside = inspect.getclosurevars(loss)
-        values = [value for value in {**outside.nonlocals, **outside.globals}.values() if not callable(value)]
-        parts += [
-            repr((name, loss.__code__.co_firstlineno, loss.__defaults__, values)).encode(),
-            Path(inspect.getfile(loss)).read_bytes(),
-        ]
+        used = [*outside.nonlocals.values(), *outside.globals.values(), *(loss.__defaults__ or ())]
+        parts += [f"{name} {loss.__code__.co_firstlineno}".encode(), Path(inspect.getfile(loss)).read_bytes()]
+        parts += map(_content, used)
     return _digest(parts)
 
 
