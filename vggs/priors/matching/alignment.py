@@ -64,10 +64,10 @@ def fit_robustly(prior: np.ndarray, depth: np.ndarray) -> Alignment:
     design = np.stack([prior / depth, 1 / depth], 1)
     for _ in range(8 if scale > 0 else 0):
         weights = _agreement(scale * prior + shift, depth)
-        weighted, noise = (
-            design.T * weights,
-            1e-9 + np.average((design @ (scale, shift) - 1) ** 2, weights=weights),
-        )
+        weighted = design.T * weights
+        # The noise is the free fit's, or the ridge would feed on the error that it causes.
+        free = np.linalg.lstsq(weighted @ design, weighted.sum(1))[0]
+        noise = 1e-9 + np.average((design @ free - 1) ** 2, weights=weights)
         # Points at one depth cannot tell a shift from a scale; the ridge then leaves the shift out.
         ridge = np.diag([0, _SHIFT_RIDGE * noise * weighted[1] @ design[:, 1]])
         scale, shift = np.linalg.solve(weighted @ design + ridge, weighted.sum(1))
