@@ -12,6 +12,10 @@ class MeshParams:
     """In a scene with bounds, an unset voxel_size is their longest side over this."""
     max_depth: float | None = None
     """Ignore depth beyond this. Unset: from the data."""
+    cut_background: bool = True
+    """With no max_depth, masks or bounds, leave out far background that the photos do not confirm."""
+    max_triangles: int | None = 8_000_000
+    """An unset voxel_size grows until the mesh has no more triangles than this."""
     num_cluster: int | None = None
     """Keep only this many of the largest pieces. Unset: remove floaters and keep every object."""
     use_depth_filter: bool = False

@@ -22,5 +22,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "plane_fusion": False,
         "fragment_vertices": 0,
         "bounds_voxels": 2048,
+        "cut_background": False,
+        "max_triangles": None,
     },
 }

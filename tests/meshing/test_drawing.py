@@ -51,11 +51,22 @@ def test_back_faces_are_brown():
     assert back.shaded[15, 20, 0] > back.shaded[15, 20, 2]
 
 
-def test_the_side_view_is_turned_and_holds_the_mesh():
+def test_the_side_view_is_turned_and_holds_the_balls():
     maps = ball_maps()
     mesh, camera = fused(maps), maps[1].camera
     side = side_view(mesh, camera, 35)
     assert side.rotation[2] @ camera.rotation[2] == pytest.approx(np.cos(np.radians(35)))
     pixels = side.project(mesh.vertices)[0] / (side.width, side.height)
-    assert ((pixels > 0) & (pixels < 1)).all(1).mean() > 0.98
+    inside = ((pixels > 0) & (pixels < 1)).all(1)
+    assert inside[mesh.vertices[:, 2] > 0.05].all()
+    assert np.ptp(pixels, axis=0).max() > 0.85
+
+
+def test_the_side_view_frames_the_subject_and_not_a_far_background():
+    depth = np.full((30, 40), 20.0)
+    depth[5:25, 5:25] = 2
+    mesh = sheets(depth)
+    side = side_view(mesh, CAMERA)
+    pixels = side.project(mesh.vertices[depth.ravel() == 2])[0] / (side.width, side.height)
+    assert ((pixels > 0) & (pixels < 1)).all()
     assert np.ptp(pixels, axis=0).max() > 0.85

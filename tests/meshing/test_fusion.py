@@ -115,6 +115,13 @@ def test_floaters_go_and_separate_objects_stay(planes):
     assert len(np.unique(clean.faces)) == len(clean.vertices) == len(clean.colors) == len(clean.confidence)
 
 
+def test_views_that_all_disagree_leave_the_middle_sheet():
+    maps = [depth_map(frontal(), 2 + 0.1 * step) for step in (-1, 0, 1)]
+    mesh = fused(maps, voxel_size=0.01)
+    assert mesh.vertices[:, 2] == pytest.approx(2, abs=0.005)
+    assert area(mesh) == pytest.approx(1.6 * 1.2, rel=0.05)
+
+
 def test_a_fragment_beside_an_object_is_kept():
     depth = np.zeros((72, 96))
     depth[5:45, 5:45], depth[10:17, 47:54], depth[60:67, 85:92] = 2, 2.1, 2.2

@@ -90,3 +90,29 @@ def test_automatic_sizes_shrink_to_fit_memory(monkeypatch, caplog):
     assert len(tight.vertices) < len(roomy.vertices) / 6
     assert np.median(distance_to_surface(tight.vertices)) < 1e-4
     assert "fused at 1/2 of their size" in caplog.text
+
+
+@pytest.mark.parametrize("limit", [3000, 12_000])
+def test_the_voxel_grows_to_fit_max_triangles(limit, caplog, device):
+    with caplog.at_level("INFO", "vggs"):
+        mesh = fused(ball_maps(device), max_triangles=limit)
+    assert 0.7 * limit < len(mesh.faces) <= limit
+    assert np.median(distance_to_surface(mesh.vertices)) < 1e-3
+    assert f"--max_triangles {limit}" in caplog.text
+
+
+def test_max_triangles_holds_when_the_trial_sees_too_little():
+    depth = np.full((120, 160), 2.0)
+    depth[::4, ::4] = 0
+    assert len(fused([depth_map(CAMERA, depth)], max_triangles=5000).faces) <= 5000
+
+
+def test_max_triangles_changes_neither_a_given_voxel_nor_a_mesh_well_under_it():
+    assert len(fused(ball_maps(), voxel_size=0.02, max_triangles=1000).faces) > 10_000
+    free = fused(ball_maps(), max_triangles=None)
+    assert np.array_equal(fused(ball_maps(), max_triangles=int(1.5 * len(free.faces))).faces, free.faces)
+
+
+def test_too_few_triangles_are_refused():
+    with pytest.raises(VggsError, match="max_triangles must be 1000 or more"):
+        fused(ball_maps(), max_triangles=0)

@@ -16,6 +16,7 @@ from vggs.scene.camera import Camera
 _BACKGROUND = 255
 _FRONT, _BACK = (0.86, 0.87, 0.92), (0.62, 0.5, 0.42)
 _LIGHT = (-0.25, -0.35, -0.9)
+_SUBJECT_REACH = 1.5
 _FACE_BITS = 32
 _NOTHING = torch.iinfo(torch.int64).max
 
@@ -114,9 +115,23 @@ def central(cameras: Sequence[Camera]) -> Camera:
     return cameras[int(np.linalg.norm(centers - centers.mean(0), axis=1).argmin())]
 
 
+def _subject_points(mesh: Mesh, camera: Camera) -> np.ndarray:
+    """(N, 3) some vertices near the distance of what fills the photo and is best confirmed."""
+    some = slice(None, None, max(1, len(mesh.vertices) // 5000))
+    points = mesh.vertices[some]
+    pixels, depth = camera.project(points)
+    in_view = (depth > 0) & ((pixels >= 0) & (pixels <= (camera.width, camera.height))).all(1)
+    if not in_view.any():
+        return points
+    points, distance = points[in_view], np.linalg.norm(points[in_view] - camera.center, axis=1)
+    weights = (mesh.confidence[some][in_view] + 0.01) / distance**2
+    typical = np.quantile(distance, 0.5, weights=weights, method="inverted_cdf")
+    return points[distance <= _SUBJECT_REACH * typical]
+
+
 def side_view(mesh: Mesh, camera: Camera, degrees: float = 35.0) -> Camera:
-    """`camera` carried around the mesh about its own vertical, and zoomed so that the mesh fills it."""
-    some = mesh.vertices[:: max(1, len(mesh.vertices) // 5000)]
+    """`camera` carried around the subject about its own vertical, and zoomed so that the subject fills it."""
+    some = _subject_points(mesh, camera)
     pivot = np.median(some, axis=0)
     cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
     pose = np.eye(4)

@@ -1,5 +1,6 @@
 """From depth maps to a coloured mesh: choose the grid, fuse, march, vote, and remove floaters."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -25,6 +26,11 @@ __all__ = ["DepthMap", "Mesh", "extract_mesh"]
 _EMPTY = "the mesh is empty: "
 _NEAREST, _FARTHEST = 1e-3, 1e5
 """In the normalised frame. A plane seen edge-on can render any depth at all."""
+_TRIANGLES_PER_CELL = 3.5
+"""A generous guess for each voxel-sized patch: two along the grid, and more where slanted or rough."""
+_TRIAL_STRIDE = 4
+_SPARE = 1.15
+"""A finer grid finds more roughness, and more sheets where views disagree."""
 
 
 @torch.no_grad()
@@ -41,20 +47,48 @@ def extract_mesh(
     stride = fitting_stride(depth_maps)
     maps = [_masked(view.strided(stride), bounds) for view in depth_maps]
     maps = _within(maps, params.max_depth and params.max_depth * frame.scale)
-    voxel, max_depth = choose_grid(maps, params, frame.scale, bounds)
-    log.info(f"fusing at voxel size {voxel / frame.scale:.4g}, up to depth {max_depth / frame.scale:.4g}")
-    kind = PlaneObservation if params.plane_fusion else RayObservation
-    views = [kind(view, voxel, params) for view in _within(maps, max_depth)]
+    voxel, max_depth, area = choose_grid(maps, params, frame.scale, bounds)
+    maps = _within(maps, max_depth)
+    budget = math.inf if params.voxel_size else params.max_triangles or math.inf
+    voxel = _fitting_voxel(maps, voxel, area, budget, params)
+    while True:
+        log.info(f"fusing at voxel size {voxel / frame.scale:.4g}, up to depth {max_depth / frame.scale:.4g}")
+        raw = _surface(maps, voxel, params)
+        if not len(raw.faces):
+            raise VggsError(_EMPTY + "the depth maps give no surface; try a smaller --voxel_size")
+        clean = without_floaters(raw, voxel, params)
+        if len(clean.faces) <= budget:
+            return _to_host(raw, frame), _to_host(clean, frame)
+        log.info(f"{len(clean.faces):,} triangles are more than --max_triangles {budget}")
+        voxel *= math.sqrt(_SPARE * len(clean.faces) / budget)
+        del raw, clean
 
+
+def _fitting_voxel(
+    maps: list[DepthMap], voxel: float, area: float, budget: float, params: MeshParams
+) -> float:
+    """`voxel`, or a wider one if a coarse trial shows that it would give over `budget` triangles."""
+    guess = math.sqrt(_TRIANGLES_PER_CELL * area / budget)
+    if guess <= voxel:
+        return voxel
+    small = [view for view in (view.strided(_TRIAL_STRIDE) for view in maps) if view.depth.any()]
+    triangles = len(_surface(small, _TRIAL_STRIDE * guess, params).faces) if small else 0
+    fitting = _TRIAL_STRIDE * guess * math.sqrt(_SPARE * triangles / budget)
+    if fitting > voxel:
+        log.info(
+            f"the voxel is {fitting / voxel:.2f} times as wide as it could be, for --max_triangles {budget}"
+        )
+    return max(voxel, fitting)
+
+
+def _surface(maps: list[DepthMap], voxel: float, params: MeshParams) -> VotedMesh:
+    kind = PlaneObservation if params.plane_fusion else RayObservation
+    views = [kind(view, voxel, params) for view in maps]
     vertices, faces = marching_cubes(*fuse(views, voxel, params.truncation_voxels))
     vertices.add_(0.5).mul_(voxel)
     normals = vertex_normals(vertices, faces)
-    raw = VotedMesh(vertices, faces, count_votes(views, vertices, normals))
-    if params.plane_fusion:
-        raw = trim(raw, normals, views)
-    if not len(raw.faces):
-        raise VggsError(_EMPTY + "the depth maps give no surface; try a smaller --voxel_size")
-    return _to_host(raw, frame), _to_host(without_floaters(raw, voxel, params), frame)
+    mesh = VotedMesh(vertices, faces, count_votes(views, vertices, normals))
+    return trim(mesh, normals, views) if params.plane_fusion else mesh
 
 
 def _masked(view: DepthMap, bounds: np.ndarray | None) -> DepthMap:

@@ -27,7 +27,7 @@ class Opinion(NamedTuple):
     support: Tensor
     """The pixel's weight where that surface is within the truncation, else 0."""
     opposition: Tensor
-    """The pixel's weight where the view contradicts the vertex, else 0."""
+    """The pixel's weight where the view sees through the vertex; minus that where it is a hidden double."""
 
 
 class Observation(ABC):

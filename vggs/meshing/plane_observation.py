@@ -97,5 +97,5 @@ class PlaneObservation(Observation):
         seen_through = ((local[2] + self.truncation).mul_(pick(self._nearest, pixel)) < 1) & (local[2] > 0)
         doubled = (distance < 0) & (bands2 < _SHADOW_BANDS**2) & (alike > _PARALLEL)
         trust = pick(self._trust, pixel)
-        supports, opposes = near & faces_view & (alike > _REVERSED), ~near & (seen_through | doubled)
-        return Opinion(distance, trust * supports, trust * opposes)
+        supports = near & faces_view & (alike > _REVERSED)
+        return Opinion(distance, trust * supports, trust * ~near * torch.where(doubled, -1, seen_through))

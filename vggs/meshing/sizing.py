@@ -10,6 +10,7 @@ import torch
 from torch.nn.functional import pad
 
 from vggs.arguments.meshing import MeshParams
+from vggs.meshing.background import surroundings_depth
 from vggs.meshing.depth_map import STEEPEST_SLOPE, DepthMap
 from vggs.utils.errors import VggsError
 from vggs.utils.log import log
@@ -28,6 +29,7 @@ _FINEST_DISPARITY_PX = 0.15
 _NARROW_PIXELS_PER_VOXEL = 2.5
 _CELLS_PER_PIXEL = 1.25
 """The mesh gets at most this many voxel-sized patches for each pixel of all the maps."""
+_FEWEST_TRIANGLES = 1000
 _GRID_REACH = 1 << 19
 """Voxels from the origin that single precision can still divide."""
 _WIDEST_TRUNCATION = 32
@@ -88,6 +90,15 @@ def _depth_limit(samples: _Samples) -> float:
     return float(samples.depth[order[max(int(affordable), int(_ALWAYS_KEPT * len(order)))]])
 
 
+def _report_cut(samples: _Samples, max_depth: float, scale: float) -> None:
+    far = samples.where(samples.depth > max_depth)
+    if (share := far.pixels.sum() / samples.pixels.sum()) >= 0.001:
+        log.info(
+            f"left out the background beyond depth {max_depth / scale:.4g} ({share:.1%} of the pixels); "
+            f"--max_depth {1.05 * np.quantile(far.depth, 0.9) / scale:.3g} keeps most of it"
+        )
+
+
 def _surface_area(samples: _Samples) -> float:
     """The area of the views' union: a patch of space counts once, for the view that sees most of it."""
     size = 4 * np.median(np.sqrt(samples.area * samples.pixels))
@@ -121,6 +132,8 @@ def check_params(params: MeshParams) -> None:
     for name in ("voxel_size", "bounds_voxels", "max_depth", "num_cluster"):
         if getattr(params, name) == 0:
             raise VggsError(f"{name} must be more than 0, or unset")
+    if params.max_triangles is not None and params.max_triangles < _FEWEST_TRIANGLES:
+        raise VggsError(f"max_triangles must be {_FEWEST_TRIANGLES} or more, or none")
     if not 1 <= params.truncation_voxels <= _WIDEST_TRUNCATION:
         raise VggsError(f"truncation_voxels must be from 1 to {_WIDEST_TRUNCATION}")
 
@@ -136,8 +149,10 @@ def _pixels_per_voxel(views: Sequence[DepthMap], depth: float) -> float:
 
 def choose_grid(
     views: Sequence[DepthMap], params: MeshParams, scale: float, bounds: np.ndarray | None
-) -> tuple[float, float]:
-    """The voxel size and the depth limit, each as given or from the data, in the normalised frame.
+) -> tuple[float, float, float]:
+    """The voxel size and the depth limit, as given or from the data, and the surface's rough area.
+
+    All are in the normalised frame.
 
     Args:
         views: with depth 0 at the pixels that are left out, and positive somewhere.
@@ -149,6 +164,9 @@ def choose_grid(
         max_depth = params.max_depth * scale
     else:
         max_depth = _depth_limit(samples)
+        if params.cut_background and bounds is None and all(view.mask is None for view in views):
+            max_depth = min(max_depth, surroundings_depth(views))
+        _report_cut(samples, max_depth, scale)
         samples = samples.where(samples.depth <= max_depth)
     area, memory = _surface_area(samples), memory_bytes(views[0].depth.device)
     smallest = math.sqrt(area * _BYTES_PER_CELL * max(1, params.truncation_voxels / 4) / memory)
@@ -160,10 +178,10 @@ def choose_grid(
                 f"{memory / 2**30:.1f} GB that meshing may use; "
                 f"use {1.01 * smallest / scale:.3g} or more, or leave it unset"
             )
-        return params.voxel_size * scale, max_depth
+        return params.voxel_size * scale, max_depth, area
     voxel = np.median(samples.width) * _pixels_per_voxel(views, float(np.median(samples.depth)))
     voxel = max(voxel, math.sqrt(area / (_CELLS_PER_PIXEL * samples.pixels.sum())))
     if bounds is not None and params.bounds_voxels:
         # Far below a pixel's size, a finer grid only costs more.
         voxel = max(voxel / 2, np.ptp(bounds, axis=0).max() / params.bounds_voxels)
-    return float(max(voxel, smallest)), max_depth
+    return float(max(voxel, smallest)), max_depth, area

@@ -18,7 +18,10 @@ class Votes(NamedTuple):
     support: Tensor
     """(V,) the weight of the views whose surface is within the truncation."""
     opposition: Tensor
-    """(V,) the weight of the views that contradict the vertex."""
+    """(V,) the weight of the views that contradict the vertex.
+
+    Those that put the surface behind it cancel those that put it in front, so the middle sheet survives.
+    """
 
 
 def vertex_normals(vertices: Tensor, faces: Tensor) -> Tensor:
@@ -50,4 +53,4 @@ def count_votes(views: Sequence[Observation], vertices: Tensor, normals: Tensor)
             share = closeness.add_(0.01).mul_(opinion.support).add_(1e-8)
             colors[:, part].addcmul_(view.colors_at(column, row), share)
             color_weight[part] += share
-    return Votes(colors.div_(color_weight), confidence, support, opposition)
+    return Votes(colors.div_(color_weight), confidence, support, opposition.abs_())
