@@ -62,7 +62,7 @@ def main(words: Sequence[str] | None = None) -> int:
     handler = logging.StreamHandler()
     handler.setFormatter(_Formatter())
     log.addHandler(handler)
-    on_terminate = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    level, on_terminate = log.level, signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         arguments = _parse(sys.argv[1:] if words is None else words)
         log.setLevel(logging.WARNING if getattr(arguments, "quiet", False) else logging.INFO)
@@ -75,5 +75,6 @@ def main(words: Sequence[str] | None = None) -> int:
         return 130
     finally:
         log.removeHandler(handler)
+        log.setLevel(level)
         signal.signal(signal.SIGTERM, on_terminate)
     return 0
