@@ -38,7 +38,7 @@ def write_json(path: Path, content: Any) -> None:
 @contextmanager
 def reading(path: Path, *errors: type[Exception]) -> Iterator[None]:
     """Turn a failure to read or parse `path` into a one-line error that names it."""
-    malformed = (ValueError, EOFError, *errors)
+    malformed: tuple[type[Exception], ...] = (ValueError, EOFError, *errors)
     try:
         yield
     except OSError as error:
