@@ -30,15 +30,16 @@ def _numbered(stem: str, count: int) -> list[str]:
     return [f"{stem}_{index}" for index in range(count)]
 
 
-def save_gaussians(gaussians: Gaussians, path: Path, frame: Frame = _USER_FRAME) -> None:
-    """Save Gaussians that are in `frame`."""
-    rows = dict(zip(_names_by_row(gaussians.sh_degree), gaussians.packed.detach().cpu().numpy(), strict=True))
+def save_gaussians(gaussians: Gaussians, path: Path, frame: Frame = _USER_FRAME, sh_degree: int = 0) -> None:
+    """Save Gaussians that are in `frame`. Harmonics are padded to `sh_degree`: some viewers insist on 3."""
+    sh_degree = max(sh_degree, gaussians.sh_degree)
+    rows = dict(zip(_names_by_row(sh_degree), gaussians.packed.detach().cpu().numpy(), strict=False))
     rows.update(zip("xyz", frame.to_user(np.stack([rows[axis] for axis in "xyz"], 1)).T, strict=True))
     rows.update({name: rows[name] - log(frame.scale) for name in _numbered("scale", 3)})
     is_far = (
         np.abs(frame.origin).max() * frame.scale > _FLOAT32_REACH or gaussians.packed.dtype == torch.float64
     )
-    harmonics = [*_numbered("f_dc", 3), *_numbered("f_rest", 3 * (gaussians.sh_degree + 1) ** 2 - 3)]
+    harmonics = [*_numbered("f_dc", 3), *_numbered("f_rest", 3 * (sh_degree + 1) ** 2 - 3)]
     others = ["nx", "ny", "nz", *harmonics, "opacity", *_numbered("scale", 3), *_numbered("rot", 4)]
     layout = [(axis, "<f8" if is_far else "<f4") for axis in "xyz"] + [(name, "<f4") for name in others]
     vertices = np.zeros(len(gaussians), layout)

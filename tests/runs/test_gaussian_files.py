@@ -23,6 +23,14 @@ def test_the_standard_layout_and_its_round_trip(tmp_path, frame):
     assert (tmp_path / "again.ply").read_bytes() == (tmp_path / "g.ply").read_bytes()
 
 
+def test_harmonics_are_padded_with_zeros(tmp_path):
+    gaussians = Gaussians(torch.randn(23, 7, generator=torch.Generator().manual_seed(0)))
+    save_gaussians(gaussians, tmp_path / "g.ply", sh_degree=3)
+    loaded = load_gaussians(tmp_path / "g.ply")
+    assert loaded.sh_degree == 3 and torch.equal(loaded.packed[:23], gaussians.packed)
+    assert not loaded.packed[23:].any()
+
+
 def test_a_point_cloud_is_not_gaussians(scene):
     with pytest.raises(VggsError, match="not a file of 3D Gaussians"):
         load_gaussians(next(scene.rglob("points3D.ply")))

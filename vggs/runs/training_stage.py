@@ -28,8 +28,8 @@ from vggs.utils.log import log
 def _starting_gaussians(run: Run, views: list[TrainingView]) -> Gaussians:
     settings, scene = run.settings, run.prepared.scene
     params = settings.optimization
-    # Harmonics that the schedule never reaches would only cost memory and disk.
-    sh_degree = min(settings.model.sh_degree, params.iterations // params.sh_interval)
+    # Harmonics that no update reaches stay 0, and would only cost memory.
+    sh_degree = min(settings.model.sh_degree, (params.iterations - 1) // params.sh_interval)
     if params.surface_start and run.surfaces:
         return surface_gaussians(views, map(run.surface_on_device, range(len(views))), params, sh_degree)
     points, colors = scene.points, scene.colors
@@ -93,6 +93,11 @@ def train(run: Run, losses: Mapping[str, Loss]) -> None:
     board = Board(folder.tensorboard if runtime.tensorboard else None, state, trainer.views, list(losses))
     earlier = run.metrics.get("train_seconds", 0.0) if state.step else 0.0
 
+    def save_point_cloud() -> None:
+        save_gaussians(
+            state.gaussians, folder.point_cloud(state.step), run.rig.frame, run.settings.model.sh_degree
+        )
+
     def save_progress() -> None:
         save_checkpoint(folder.checkpoint, state, trainer.views)
         run.save_metrics(
@@ -106,7 +111,7 @@ def train(run: Run, losses: Mapping[str, Loss]) -> None:
             bar.update(step - bar.n)
             board.observe()
             if step in runtime.save_iterations:
-                save_gaussians(state.gaussians, folder.point_cloud(step), run.rig.frame)
+                save_point_cloud()
             if step in runtime.test_iterations:
                 board.add_scalars(score_views(run, state.gaussians, step))
             synchronize(run.device)
@@ -128,7 +133,7 @@ def train(run: Run, losses: Mapping[str, Loss]) -> None:
     run.metrics |= _device_metrics(trainer.stepper)
     with run.timed("save"):
         board.flush()
-        save_gaussians(state.gaussians, folder.point_cloud(iterations), run.rig.frame)
+        save_point_cloud()
         save_progress()
     run.save_metrics()
     folder.note_progress(trained=True)

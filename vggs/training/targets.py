@@ -28,7 +28,8 @@ class AnchorTargets:
             assert view.source.prior is not None
             device = view.stack.device
             photo = load_photo(view.source, view.camera.reduced(params.ncc_scale), device)
-            self.greys.append((photo * photo.new_tensor(_LUMA)[:, None, None]).sum(0))
+            # Large and seldom used, so kept off the GPU.
+            self.greys.append((photo * photo.new_tensor(_LUMA)[:, None, None]).sum(0).cpu())
             confidence = resize_map(view.source.prior.confidence, view.camera, device)[0]
             self.may_anchor.append(confidence > params.depth_conf_thrsh)
             self.is_supervised.append(confidence > params.depth_conf_thrsh_2)
@@ -42,7 +43,8 @@ class AnchorTargets:
         camera = self.views[index].camera
         maps = render(camera, gaussians.up_to_degree(0), self.params.near_plane)
         intrinsics, pose = (camera.fx, camera.fy, camera.cx, camera.cy), torch.tensor(camera.world_to_camera)
-        return RenderedView(maps.depth, maps.normal, maps.distance, self.greys[index], intrinsics, pose)
+        grey = self.greys[index].to(maps.depth.device)
+        return RenderedView(maps.depth, maps.normal, maps.distance, grey, intrinsics, pose)
 
     def update(self, state: TrainingState, step: int, random: np.random.Generator) -> None:
         """A view whose anchors cannot fix a scale and shift keeps the target that it had, if any."""
