@@ -1,8 +1,9 @@
-"""Every hyperparameter, once. Each field of each group is a flat flag and a config key."""
+"""Every hyperparameter, once, with the paper's value. Each field is a flat flag and a config key."""
 
 from dataclasses import asdict, dataclass, field, fields
 from typing import Any
 
+from vggs.arguments.cameras import CameraParams
 from vggs.arguments.matching import MatchingParams
 from vggs.arguments.meshing import MeshParams
 from vggs.arguments.model import ModelParams, RuntimeParams
@@ -13,10 +14,11 @@ from vggs.arguments.scene import SceneParams
 
 @dataclass(frozen=True)
 class Settings:
-    preset: str = "default"
+    preset: str = "paper"
     model: ModelParams = field(default_factory=ModelParams)
     runtime: RuntimeParams = field(default_factory=RuntimeParams)
     scene: SceneParams = field(default_factory=SceneParams)
+    cameras: CameraParams = field(default_factory=CameraParams)
     priors: PriorParams = field(default_factory=PriorParams)
     matching: MatchingParams = field(default_factory=MatchingParams)
     optimization: OptimizationParams = field(default_factory=OptimizationParams)

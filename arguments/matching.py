@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class MatchingParams:
-    dense_calibration: bool = True
+    dense_calibration: bool = False
     """Correct the prior against the photos at every pixel before training."""
     match_megapixels: float = 2.1
     """Larger photos are reduced to this size for dense calibration."""
@@ -13,9 +13,9 @@ class MatchingParams:
     """Larger photos are reduced to this size for the stereo prior."""
     match_neighbours: int = 4
     """The most views that each view is matched against."""
-    prior_check: bool = True
+    prior_check: bool = False
     """Before dense calibration, hold the prior against coarse stereo, and replace what that refutes."""
-    plane_search: bool = True
+    plane_search: bool = False
     """In dense calibration, let each pixel try its neighbours' planes, which puts depth edges in place."""
-    pose_correction: bool = True
+    pose_correction: bool = False
     """In dense calibration, turn cameras that the photos show to be off by about a pixel."""

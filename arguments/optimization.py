@@ -1,20 +1,17 @@
-"""The start, losses, anchors, learning rates and densification. Lengths are in the normalised frame.
-
-These are the default recipe's values; `presets.py` has the paper's where they differ.
-"""
+"""The start, losses, anchors, learning rates and densification. Lengths are in the normalised frame."""
 
 from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
 class OptimizationParams:
-    iterations: int = 200
+    iterations: int = 3000
     """Training steps; each renders one view."""
     near_plane: float = 0.2
     """Gaussians closer to a camera than this are not drawn."""
 
     # The start.
-    surface_start: bool = True
+    surface_start: bool = False
     """Start from flat, opaque Gaussians on the calibrated prior, not round ones on the scene's points."""
     surface_spacing: float = 2.0
     """Their distance from each other, in training pixels."""
@@ -36,21 +33,21 @@ class OptimizationParams:
     """L_rgb = (1 - this) * L1 + this * (1 - SSIM)."""
     scale_loss_weight: float = 100.0
     """L_s, which flattens the Gaussians in view."""
-    geometry_from_iter: int = 1
+    geometry_from_iter: int = 1000
     """The warm-up ends here: L_svgeom, L_normal, L_RDC, anchors and exposure compensation begin."""
     single_view_weight: float = 0.015
     """L_svgeom, between the blended normal and the depth's."""
     weight_normal: float = 3.0
     """L_normal, against the prior's normals, as a multiple of single_view_weight."""
-    weight_rdc: float = 0.0
+    weight_rdc: float = 2.0
     """L_RDC, which keeps the prior's depth order."""
     max_range: int = 16
     """The largest component of L_RDC's random offset, in pixels."""
     rdc_margin: float = 1e-4
     """How far apart L_RDC wants two depths."""
-    weight_depth: float = 100.0
+    weight_depth: float = 0.5
     """L_depth, against each view's target."""
-    exposure_compensation: bool = True
+    exposure_compensation: bool = False
     """Let L1 see each view through a learnt gain and offset."""
     exposure_lr: float = 0.001
     """Their learning rate."""
@@ -86,11 +83,11 @@ class OptimizationParams:
     """K3 = max(this - step // anchor_interval, 1) anchors set the offset of unreliable pixels."""
 
     # Adam.
-    position_lr_init: float = 1.6e-5
+    position_lr_init: float = 1.6e-4
     """The means' first rate, times the extent."""
     position_lr_final: float = 1.6e-6
     """Their last rate; it falls log-linearly."""
-    min_extent: float = 0.25
+    min_extent: float = 0.0
     """The extent is at least this share of the subject's depth, or a narrow baseline freezes the means."""
     feature_lr: float = 2.5e-3
     """The base colour's rate."""
@@ -138,7 +135,7 @@ class OptimizationParams:
     """The most Gaussians."""
     trim_interval: int = 1000
     """Steps between trims of rarely observed Gaussians."""
-    trim_min_views: int = 1
+    trim_min_views: int = 2
     """A trim drops those observed in fewer views."""
     opacity_reset_interval: int = 3000
     """Steps between resets of the opacity."""

@@ -1,28 +1,33 @@
-"""Named sets of departures from the defaults."""
+"""Named sets of departures from the paper's values, which the other files here hold."""
 
 from typing import Any
 
 PRESETS: dict[str, dict[str, Any]] = {
-    "default": {},
-    # The published method: every addition off, and the authors' schedule.
-    "paper": {
-        "iterations": 3000,
-        "surface_start": False,
-        "geometry_from_iter": 1000,
-        "weight_rdc": 2.0,
-        "weight_depth": 0.5,
-        "exposure_compensation": False,
-        "position_lr_init": 1.6e-4,
-        "min_extent": 0.0,
-        "trim_min_views": 2,
-        "dense_calibration": False,
-        "prior_check": False,
-        "plane_search": False,
-        "pose_correction": False,
-        "plane_fusion": False,
-        "fragment_vertices": 0,
-        "bounds_voxels": 2048,
-        "cut_background": False,
-        "max_triangles": None,
+    "paper": {},
+    # Our recipe: what the `vggs` commands and the API run unless told otherwise.
+    "default": {
+        # Cameras.
+        "check_cameras": True,
+        # Surfaces.
+        "dense_calibration": True,
+        "prior_check": True,
+        "plane_search": True,
+        "pose_correction": True,
+        # Training.
+        "iterations": 200,
+        "surface_start": True,
+        "geometry_from_iter": 1,
+        "weight_rdc": 0.0,
+        "weight_depth": 100.0,
+        "exposure_compensation": True,
+        "position_lr_init": 1.6e-5,
+        "min_extent": 0.25,
+        "trim_min_views": 1,
+        # The mesh.
+        "plane_fusion": True,
+        "fragment_vertices": 25,
+        "bounds_voxels": None,
+        "cut_background": True,
+        "max_triangles": 8_000_000,
     },
 }

@@ -1,4 +1,4 @@
-"""Where priors and missing cameras come from."""
+"""Where priors come from."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -18,13 +18,3 @@ class PriorParams:
     """A hub id, or a local ONNX file."""
     hub_timeout: float = 5.0
     """Seconds to wait for the model hub's first answer."""
-    refine_cameras: bool = False
-    """Bundle-adjust the scene's own cameras too. Cameras that are found from photos always are."""
-    min_points: int = 50
-    """A scene with fewer points gets more, triangulated from matches between its photos."""
-    feature_size: int = 2048
-    """Photos are reduced to this longer side to find features."""
-    max_features: int = 8192
-    """The most features to keep in a photo."""
-    match_partners: int = 6
-    """Each photo's features are matched with this many other photos, the likeliest to overlap it."""

@@ -16,10 +16,10 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from vggs.arguments import Settings
-from vggs.priors.cameras.placement import Placement
-from vggs.priors.cameras.refinement import refine_cameras
-from vggs.priors.cameras.rig import Similarity, posed
-from vggs.priors.preparation import with_placement
+from vggs.cameras.placement import Placement
+from vggs.cameras.refinement import refine_cameras
+from vggs.cameras.rig import Similarity, posed
+from vggs.cameras.settling import placed_scene
 from vggs.scene.camera import Camera
 from vggs.scene.loading import load_scene
 from vggs.scene.overlap import subject_depth, thinned
@@ -77,7 +77,7 @@ def main() -> None:
     rough = [perturb(camera, depth, arguments.degrees, arguments.focal_percent / 100, rng) for camera in true]
     views = [replace(view, camera=camera) for view, camera in zip(scene.views, rough, strict=True)]
     start = time.process_time()
-    placement = refine_cameras(views, settings.priors, arguments.seed)
+    placement = refine_cameras(views, settings.cameras, arguments.seed)
     seconds = time.process_time() - start
     refined = [placement.cameras.get(view.name, view.camera) for view in views]
     back = Similarity.between(refined, true)
@@ -90,7 +90,7 @@ def main() -> None:
         print(f"{name:24}{before[name]:12.4f}{after[name]:12.4f}")
     if arguments.write:
         cameras = {view.name: back.camera(camera) for view, camera in zip(views, refined, strict=True)}
-        save_scene(with_placement(scene, Placement(cameras, {}, points, placement.colors)), arguments.write)
+        save_scene(placed_scene(scene, Placement(cameras, {}, points, placement.colors)), arguments.write)
 
 
 if __name__ == "__main__":

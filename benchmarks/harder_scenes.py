@@ -13,11 +13,11 @@ import cv2
 import numpy as np
 
 from vggs.arguments.scene import SceneParams
-from vggs.priors.matching.alignment import align_to_points, sample
-from vggs.priors.matching.overlap import in_frustum
 from vggs.scene.loading import load_scene
 from vggs.scene.saving import save_scene
 from vggs.scene.views import Scene, View
+from vggs.stereo.alignment import align_to_points, sample
+from vggs.stereo.overlap import in_frustum
 from vggs.utils.errors import VggsError
 
 Trouble = Callable[[View, np.ndarray, np.random.Generator], View]

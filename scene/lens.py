@@ -61,6 +61,7 @@ def undistort(view: View, lens: "pycolmap.Camera") -> View:
         warp(view.prior.depth, cv2.INTER_LINEAR),
         warp(view.prior.confidence, cv2.INTER_NEAREST),
         None if view.prior.normal is None else warp(view.prior.normal, cv2.INTER_NEAREST),
+        view.prior.origin,
     )
     return View(view.name, camera, warp(view.image, cv2.INTER_LINEAR), mask, prior)
 

@@ -1,6 +1,7 @@
 """What a scene is once it has been read, whichever format it came in."""
 
 from dataclasses import dataclass, field
+from typing import Literal
 
 import numpy as np
 
@@ -17,6 +18,8 @@ class Prior:
     """(h, w) float32 on VGGT's scale: above 2 is reliable, and 0 marks depth that was filled in."""
     normal: np.ndarray | None = None
     """(h', w', 3) float32, of unit length, in the camera's frame and facing it."""
+    origin: Literal["files", "vggt", "stereo"] = "files"
+    """Stereo's depth is in the scene's units already."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from vggs.arguments.meshing import MeshParams
+from vggs.arguments.resolve import resolve_settings
 from vggs.evaluation.synthetic import orbit_camera, trace
 from vggs.meshing.extract import DepthMap, extract_mesh
 from vggs.scene.camera import Camera, Frame
@@ -32,7 +32,7 @@ def ball_maps(device="cpu"):
 
 
 def fused(maps, bounds=None, **settings):
-    return extract_mesh(maps, MeshParams(**settings), Frame(), bounds)[1]
+    return extract_mesh(maps, resolve_settings(settings).mesh, Frame(), bounds)[1]
 
 
 def face_areas(mesh):

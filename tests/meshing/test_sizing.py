@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tests.meshing.scenes import ball_maps, depth_map, frontal, fused
-from vggs.arguments.meshing import MeshParams
+from vggs.arguments.resolve import resolve_settings
 from vggs.evaluation.synthetic import distance_to_surface
 from vggs.meshing import sizing
 from vggs.meshing.drawing import draw_mesh
@@ -19,7 +19,7 @@ def covered(mesh, depth):
 
 
 def voxel_of(maps, bounds=None, **settings):
-    return sizing.choose_grid(maps, MeshParams(**settings), 1.0, bounds)[0]
+    return sizing.choose_grid(maps, resolve_settings(settings).mesh, 1.0, bounds)[0]
 
 
 @pytest.mark.parametrize("depth", [0.05, 2.6, 400.0])

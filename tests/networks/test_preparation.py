@@ -9,12 +9,12 @@ import torch
 from PIL import Image
 
 from vggs.arguments.resolve import resolve_settings
+from vggs.cameras import finding, refinement
 from vggs.cli import main
 from vggs.evaluation.synthetic import distance_to_surface, make_scene
 from vggs.meshing.formats import load_mesh
 from vggs.priors import stereo
-from vggs.priors.cameras import finding, refinement
-from vggs.priors.preparation import prepare_scene
+from vggs.runs.preparation import prepare_scene
 from vggs.scene.loading import load_scene
 from vggs.scene.saving import save_scene
 from vggs.scene.views import Photo, Prior
@@ -82,7 +82,7 @@ def test_the_files_path_imports_nothing_heavy():
         import sys
         from vggs.arguments import Settings
         from vggs.evaluation.synthetic import make_scene
-        from vggs.priors.preparation import prepare_scene
+        from vggs.runs.preparation import prepare_scene
         prepare_scene(make_scene(width=40, height=30), Settings(), None)
         print(*sys.modules)"""
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout

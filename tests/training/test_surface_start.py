@@ -1,12 +1,12 @@
 import numpy as np
 import torch
 
-from vggs.arguments.optimization import OptimizationParams
+from vggs.arguments.resolve import resolve_settings
 from vggs.evaluation.synthetic import make_scene, trace
 from vggs.gaussian_renderer import render
-from vggs.priors.calibration import Surface
+from vggs.meshing.rendered_depth import depth_for_fusion
+from vggs.scene.surface import Surface, resample_surface
 from vggs.training.start import surface_gaussians
-from vggs.training.surfaces import depth_for_fusion, resample_surface
 from vggs.training.views import stack_views
 
 
@@ -20,7 +20,7 @@ def test_discs_render_the_surface_that_they_start_on(device):
     cameras = [view.camera for view in scene.views]
     surfaces = [true_surface(camera, device) for camera in cameras]
     gaussians = surface_gaussians(
-        stack_views(scene.views, cameras, device), surfaces, OptimizationParams(), 0
+        stack_views(scene.views, cameras, device), surfaces, resolve_settings({}).optimization, 0
     )
     assert len(gaussians) < 0.9 * 3 * 160 * 120, "what several views see is not covered by each"
     for surface in surfaces:

@@ -8,13 +8,20 @@ from vggs.cli.flags import add_settings, given_settings
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_settings(
-        parser, "model", "runtime", "scene", "priors", "matching", required=("source_path", "model_path")
+        parser,
+        "model",
+        "runtime",
+        "scene",
+        "cameras",
+        "priors",
+        "matching",
+        required=("source_path", "model_path"),
     )
 
 
 def run(arguments: argparse.Namespace) -> None:
     settings = resolve_settings(given_settings(arguments), arguments.config)
 
-    from vggs.priors.export import export_prepared
+    from vggs.runs.prepared_scene import export_prepared
 
     export_prepared(settings)

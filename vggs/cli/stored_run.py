@@ -17,7 +17,7 @@ def settings_of_run(arguments: argparse.Namespace) -> Settings:
     from vggs.runs.folder import RunFolder
 
     stored = RunFolder(arguments.model_path).read_config()
-    trained = resolve_settings(stored).flat("model", "scene", "priors", "matching", "optimization")
+    trained = resolve_settings(stored).flat("model", "scene", "cameras", "priors", "matching", "optimization")
     del trained["source_path"], trained["model_path"]
     # The run may have moved to another machine.
     stored |= Settings().flat("runtime") | {"report": stored["report"]}

@@ -6,10 +6,10 @@ import cv2
 import numpy as np
 
 from vggs.arguments.priors import PriorParams
-from vggs.priors.matching.alignment import align_to_points
 from vggs.priors.metric3d import open_metric3d
 from vggs.scene.camera import Camera
 from vggs.scene.views import Prior, Scene
+from vggs.stereo.alignment import align_to_points
 from vggs.utils.log import log
 
 _MAX_SIDE = 1064

@@ -4,13 +4,13 @@ import numpy as np
 import torch
 
 from vggs.arguments.matching import MatchingParams
-from vggs.priors.matching.alignment import RELIABLE
-from vggs.priors.matching.cascade import Cascade, capped, pyramid
-from vggs.priors.matching.extent import confirmed
-from vggs.priors.matching.level import Measures, Sheet
-from vggs.priors.matching.overlap import find_overlaps
-from vggs.priors.matching.planes import normals
 from vggs.scene.views import Prior, Scene
+from vggs.stereo.alignment import RELIABLE
+from vggs.stereo.cascade import Cascade, capped, pyramid
+from vggs.stereo.extent import confirmed
+from vggs.stereo.level import Measures, Sheet
+from vggs.stereo.overlap import find_overlaps
+from vggs.stereo.planes import normals
 from vggs.utils.errors import VggsError
 from vggs.utils.log import log
 

@@ -2,10 +2,10 @@
 
 from math import ceil, sqrt
 
-from vggs.priors.calibration import calibrate_priors
 from vggs.runs.folder import Rig, RunCamera
 from vggs.runs.run import Run
 from vggs.scene.camera import Camera
+from vggs.surfaces.calibration import calibrate_priors
 from vggs.training.views import load_photo
 from vggs.utils.errors import VggsError
 from vggs.utils.log import log

@@ -81,7 +81,7 @@ def as_stored(values: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def training_recipe(settings: Settings, losses: Mapping[str, Callable[..., Any]]) -> dict[str, Any]:
-    values = settings.flat("model", "scene", "priors", "matching", "optimization")
+    values = settings.flat("model", "scene", "cameras", "priors", "matching", "optimization")
     del values["source_path"], values["model_path"]
     values["the input files"] = inputs_fingerprint(settings)
     values["the source code"] = code_fingerprint()

@@ -7,11 +7,11 @@ import torch
 from vggs.gaussian_renderer import render
 from vggs.meshing.extract import DepthMap, Mesh, extract_mesh
 from vggs.meshing.formats import save_mesh
+from vggs.meshing.rendered_depth import depth_for_fusion
 from vggs.runs.fingerprints import as_stored
 from vggs.runs.run import Run
 from vggs.scene.camera import Camera
 from vggs.scene.pictures import read_mask, resize_mask
-from vggs.training.surfaces import depth_for_fusion
 from vggs.utils.log import log
 
 

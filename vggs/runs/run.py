@@ -10,13 +10,13 @@ from typing import Any
 import torch
 
 from vggs.arguments import Settings
-from vggs.priors.calibration import Surface
-from vggs.priors.preparation import Prepared, prepare_scene
 from vggs.runs.fingerprints import inputs_fingerprint
 from vggs.runs.folder import Rig, RunFolder
+from vggs.runs.preparation import Prepared, prepare_scene
 from vggs.scene.gaussians import Gaussians
 from vggs.scene.gaussians_ply import load_gaussians
 from vggs.scene.loading import load_scene
+from vggs.scene.surface import Surface
 from vggs.scene.views import Photo, Scene, View
 from vggs.utils.devices import choose_device, synchronize
 from vggs.utils.errors import VggsError

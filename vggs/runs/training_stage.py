@@ -7,11 +7,11 @@ import numpy as np
 import torch
 from tqdm import tqdm
 
-from vggs.priors.calibration import dense_points
 from vggs.runs.rendering_stage import score_views
 from vggs.runs.run import Run
 from vggs.scene.gaussians import Gaussians
 from vggs.scene.gaussians_ply import save_gaussians
+from vggs.surfaces.calibration import dense_points
 from vggs.training.board import Board
 from vggs.training.extra_losses import Loss
 from vggs.training.loop import Trainer

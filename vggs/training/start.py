@@ -10,10 +10,9 @@ from torch.nn.functional import normalize
 
 from vggs.arguments.optimization import OptimizationParams
 from vggs.method.anchors import nearest_cameras
-from vggs.priors.calibration import Surface
 from vggs.scene.camera import Camera
 from vggs.scene.gaussians import Gaussians
-from vggs.training.surfaces import resample_surface
+from vggs.scene.surface import Surface, resample_surface
 from vggs.training.views import TrainingView, load_photo
 
 _NEIGHBOURS = 3

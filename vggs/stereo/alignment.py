@@ -1,0 +1,107 @@
+"""A prior's scale and shift, from depths that are known at some of its pixels."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from vggs.scene.camera import Camera
+from vggs.scene.views import Prior, Scene
+from vggs.stereo.overlap import MIN_POINTS, in_frustum, thinned
+
+RELIABLE = 2.0
+"""Confidence above this is reliable, on VGGT's scale."""
+_TOLERANCE = 0.02
+"""Of the depth: how far a prior that is right may be from a known point."""
+_MIN_SHARE = 0.2
+_TRIALS = 256
+_SHIFT_RIDGE = 10.0
+
+
+@dataclass(frozen=True)
+class Alignment:
+    """depth = scale * prior + shift."""
+
+    scale: float
+    shift: float
+    share: float = 1.0
+    """Of the known depths, how many it explains."""
+    count: int = 0
+    """The same, as a number."""
+
+    @property
+    def convincing(self) -> bool:
+        return self.scale > 0 and self.share >= _MIN_SHARE
+
+
+def sample(values: np.ndarray, camera: Camera, points: np.ndarray) -> np.ndarray:
+    """(N,) nearest values of a map (h, w) that covers the photo, at world points (N, 3) in the frustum."""
+    pixels = camera.resized(*values.shape[::-1]).project(points)[0]
+    columns, rows = np.minimum(pixels.astype(int), np.array(values.shape[::-1]) - 1).T
+    return values[rows, columns]
+
+
+def align_to_points(prior: Prior, camera: Camera, points: np.ndarray) -> Alignment | None:
+    """None if too few of the points (N, 3) are in view. Hidden and wrong ones do no harm."""
+    points = thinned(points[in_frustum(camera, points)])
+    points = points[sample(prior.confidence, camera, points) > 0]
+    if len(points) < MIN_POINTS:
+        return None
+    return fit_robustly(sample(prior.depth, camera, points).astype(float), camera.project(points)[1])
+
+
+def fit_robustly(prior: np.ndarray, depth: np.ndarray) -> Alignment:
+    """The line through most pairs (N,). Its scale is negative only if no positive one comes close."""
+    first, second = np.random.default_rng(0).integers(len(prior), size=(2, _TRIALS))
+    run = prior[first] - prior[second]
+    through_origin = (run == 0) | (np.arange(_TRIALS) % 2 == 0)
+    slopes = (depth[first] - depth[second]) / np.where(run == 0, 1, run)
+    scales = np.where(through_origin, depth[first] / prior[first], slopes)
+    shifts = depth[first] - scales * prior[first]
+    scores = _agreement(scales[:, None] * prior + shifts[:, None], depth).mean(1)
+    best = np.argmax(np.where(scales > 0, scores, 0.7 * scores))
+
+    scale, shift = scales[best], shifts[best]
+    design = np.stack([prior / depth, 1 / depth], 1)
+    for _ in range(8 if scale > 0 else 0):
+        weights = _agreement(scale * prior + shift, depth)
+        weighted = design.T * weights
+        # The noise is the free fit's, or the ridge would feed on the error that it causes.
+        free = np.linalg.lstsq(weighted @ design, weighted.sum(1))[0]
+        noise = 1e-9 + np.average((design @ free - 1) ** 2, weights=weights)
+        # Points at one depth cannot tell a shift from a scale; the ridge then leaves the shift out.
+        ridge = np.diag([0, _SHIFT_RIDGE * noise * weighted[1] @ design[:, 1]])
+        scale, shift = np.linalg.solve(weighted @ design + ridge, weighted.sum(1))
+    explained = _agreement(scale * prior + shift, depth) > 0
+    return Alignment(float(scale), float(shift), float(explained.mean()), int(explained.sum()))
+
+
+def _agreement(estimate: np.ndarray, depth: np.ndarray) -> np.ndarray:
+    """Tukey's biweight of the relative error."""
+    return (1 - ((estimate / depth - 1) / _TOLERANCE) ** 2).clip(0) ** 2
+
+
+def shared_alignment(alignments: list[Alignment]) -> Alignment:
+    """A multi-view prior has one scale for all its views; this is the others' estimate of it."""
+    scale, shift = np.median([(found.scale, found.shift) for found in alignments], 0)
+    return Alignment(float(scale), float(shift))
+
+
+def metric_scale(scene: Scene, priors: list[Prior], neighbours: list[tuple[int, ...]]) -> float | None:
+    """The factor to this frame if the priors were matched from these cameras, as stereo's are, else None.
+
+    Such priors mark what they filled in, and agree with each other as they stand.
+    """
+    if not all((prior.confidence == 0).any() for prior in priors):
+        return None
+    for scale in dict.fromkeys([1.0, scene.frame.scale]):
+        errors = []
+        for view, prior, others in zip(scene.views, priors, neighbours, strict=True):
+            cloud = view.camera.resized(*prior.depth.shape[::-1]).unproject(scale * prior.depth)
+            points = thinned(cloud[prior.confidence > RELIABLE])
+            for other in others[:1]:
+                camera = scene.views[other].camera
+                seen = points[in_frustum(camera, points)]
+                errors.append(scale * sample(priors[other].depth, camera, seen) / camera.project(seen)[1] - 1)
+        if errors and np.mean(np.abs(np.concatenate([*errors, [1]])) < _TOLERANCE / 4) > 0.5:
+            return scale
+    return None

@@ -1,0 +1,96 @@
+"""Which pixels hold a surface: those that something vouches for, and those joined to them closely enough."""
+
+import math
+
+import cv2
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from vggs.stereo.level import Measures, Sheet
+from vggs.stereo.planes import AXES, Pairs, cut_pixels, dilated, ends, joined, nearest, pooled
+
+_LABELLED_PIXELS = 400_000
+"""Pieces are found on the host, in maps of about this size."""
+_CELLS = 100
+"""Along the longer side of the coarse grid on which distances are judged."""
+_GAP_CELLS = 4
+"""Gaps up to twice this wide are closed."""
+_REACH = 0.06
+"""Of the longer side: how far a surface is carried past what vouches for it."""
+_LARGE_PIECE = 400.0
+"""In trusted pixels. The largest piece that unrelated photos were seen to match had 140."""
+_SMALL_PIECE = 8.0
+_LEAST_VOUCHED = 0.2
+
+
+def confirmed(sheet: Sheet, measures: Measures) -> Tensor:
+    """(H, W) bool: trusted pixels, without the patches that match by chance.
+
+    Chance makes only small pieces of surface, so a small one counts only at the depths of large ones nearby.
+    """
+    links = joined(sheet.planes)
+    mass = _mass_of_pieces(cut_pixels(links), measures.trust * (pooled(measures.trust[None], 3)[0] > 0.5))
+    large = mass > min(_LARGE_PIECE, 0.04 * mass.numel())
+    disparity = sheet.planes[0]
+    spans = _coarse(
+        torch.stack([torch.where(large, disparity, 0), torch.where(large, -disparity, -math.inf)])
+    )
+    highest, lowest = nearest(dilated(spans, 2 * _GAP_CELLS), sheet.camera)
+    cores = large | ((mass > _SMALL_PIECE) & (disparity < 1.02 * highest) & (disparity > -0.98 * lowest))
+    return flood(cores, links, 4) & (measures.trust > 0.3)
+
+
+def surface_extent(sheet: Sheet, measures: Measures, vouched: Tensor, margin_px: int) -> Tensor:
+    """(H, W) bool: the `vouched` (H, W) pixels, the gaps between them, a margin, and more where safe."""
+    links = joined(sheet.planes)
+    near = dilated(_coarse(vouched[None].float()) > 0, _GAP_CELLS)
+    between = nearest((~dilated(~near, _GAP_CELLS + 1)).float(), sheet.camera)[0] > 0
+    # A textured pixel that no neighbour sees had no chance to match; a plain one may be sky.
+    unseen = (measures.exposure < 0.5) & dilated(measures.texture > 0.6, 2)
+    if sheet.mask is not None:
+        unseen |= sheet.mask
+    calm = ~dilated(cut_pixels(links), 3) & (sheet.firmness > 0.05)
+    allowed = dilated(vouched, margin_px) | ((between | (unseen & calm)) & (measures.conflict < 0.75))
+    reached = flood(vouched, within(links, allowed), round(_REACH * max(vouched.shape)))
+    # A piece that is nearly all guesswork goes, with the few matches that it grew from.
+    unfounded = _mass_of_pieces(cut_pixels(links) | ~reached, vouched.float() - _LEAST_VOUCHED * reached) < 0
+    return flood(reached & ~flood(unfounded, links, 4), links, 2)
+
+
+def flood(seeds: Tensor, links: Pairs, steps: int) -> Tensor:
+    """(H, W) bool: the pixels within about so many steps of a seed, along links."""
+    reached = seeds.to(torch.uint8)
+    for _ in range(steps):
+        for axis, link in zip(AXES, links, strict=True):
+            first, second = ends(reached, axis)
+            passed = (first | second).bitwise_and_(link.view(torch.uint8))
+            first |= passed
+            second |= passed
+    return reached.bool()
+
+
+def within(links: Pairs, pixels: Tensor) -> Pairs:
+    """The links whose ends are both among the pixels (H, W)."""
+    return links[0] & torch.logical_and(*ends(pixels, -1)), links[1] & torch.logical_and(*ends(pixels, -2))
+
+
+def _coarse(values: Tensor) -> Tensor:
+    """Maps (C, H, W) as the largest value in each cell."""
+    scale = min(1, _CELLS / max(values.shape[1:]))
+    return functional.adaptive_max_pool2d(values, [math.ceil(side * scale) for side in values.shape[1:]])
+
+
+def _mass_of_pieces(cut: Tensor, weight: Tensor) -> Tensor:
+    """(H, W) the sum of `weight` over the piece of surface that each pixel lies in; 0 on the cuts."""
+    height, width = cut.shape
+    stride = max(1, round(math.sqrt(height * width / _LABELLED_PIXELS)))
+    blocked, mass = (
+        functional.max_pool2d(torch.stack([cut.float(), weight]), stride, ceil_mode=True).cpu().numpy()
+    )
+    labels = cv2.connectedComponents((blocked == 0).view(np.uint8), connectivity=4)[1]
+    totals = np.bincount(labels.ravel(), mass.ravel()).astype(np.float32)
+    totals[0] = 0
+    spread = torch.from_numpy(totals[labels]).to(cut.device)
+    return spread.repeat_interleave(stride, 0).repeat_interleave(stride, 1)[:height, :width]

@@ -1,0 +1,1 @@
+"""Each view's surface: its prior, brought to the scene's scale and corrected by the photos."""
