@@ -17,7 +17,6 @@ from vggs.scene.loading import load_scene
 from vggs.scene.saving import save_scene
 from vggs.scene.views import Scene, View
 from vggs.stereo.alignment import align_to_points, sample
-from vggs.stereo.overlap import in_frustum
 from vggs.utils.errors import VggsError
 
 Trouble = Callable[[View, np.ndarray, np.random.Generator], View]
@@ -28,7 +27,7 @@ def wrong_priors(view: View, surface: np.ndarray, rng: np.random.Generator) -> V
     """A smooth warp that triples the error left after the best scale and shift."""
     if view.prior is None or (fit := align_to_points(view.prior, view.camera, surface)) is None:
         return view
-    depth, points = view.prior.depth, surface[in_frustum(view.camera, surface)]
+    depth, points = view.prior.depth, surface[view.camera.in_frustum(surface)]
     errors = np.abs(
         sample(depth, view.camera, points) - (view.camera.project(points)[1] - fit.shift) / fit.scale
     )
@@ -42,7 +41,7 @@ def wrong_priors(view: View, surface: np.ndarray, rng: np.random.Generator) -> V
 
 def wrong_patch(view: View, surface: np.ndarray, rng: np.random.Generator) -> View:
     """A disc on the subject, an eighth of the photo wide, 3% too near or far, and as confident as ever."""
-    points = surface[in_frustum(view.camera, surface)]
+    points = surface[view.camera.in_frustum(surface)]
     if view.prior is None or not len(points):
         return view
     height, width = view.prior.depth.shape

@@ -1,14 +1,20 @@
 """The pinhole camera, and the similarity between the user's frame and the one we train in."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
+
+if TYPE_CHECKING:
+    from torch import Tensor, device
 
 
 @dataclass(frozen=True, eq=False)
 class Camera:
-    """OpenCV's axes (x right, y down, z forward), with pixel centres at index + 0.5 as in COLMAP."""
+    """OpenCV's axes (x right, y down, z forward), with pixel centres at index + 0.5 as in COLMAP.
+
+    Arrays of points are (..., 3). Tensors, in the `torch_` methods, are (3, ...) and stay on their device.
+    """
 
     width: int
     height: int
@@ -45,6 +51,10 @@ class Camera:
     def reduced(self, factor: float) -> Self:
         return self.resized(max(1, round(self.width / factor)), max(1, round(self.height / factor)))
 
+    def capped(self, pixels: float) -> Self:
+        """Reduced, if need be, to about this many pixels."""
+        return self.reduced(max(1, (self.width * self.height / pixels) ** 0.5))
+
     def rays(self) -> np.ndarray:
         """(H, W, 3) directions through the pixels' centres, in the camera's frame, with z = 1."""
         x = (np.arange(self.width) + 0.5 - self.cx) / self.fx
@@ -61,6 +71,47 @@ class Camera:
     def unproject(self, depth: np.ndarray) -> np.ndarray:
         """World points (H, W, 3) of a depth map (H, W)."""
         return (self.rays() * depth[..., None] - self.translation) @ self.rotation
+
+    def in_frustum(self, points: np.ndarray) -> np.ndarray:
+        """(...) bool: which world points (..., 3) are in front of the camera and inside its photo."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            pixels, depth = self.project(points)
+        return (depth > 0) & ((pixels >= 0) & (pixels < (self.width, self.height))).all(-1)
+
+    def torch_rays(self, device: "device") -> tuple["Tensor", "Tensor"]:
+        """x (1, W) and y (H, 1) of `rays`, in float32."""
+        import torch
+
+        x = (torch.arange(self.width, device=device) + (0.5 - self.cx)) / self.fx
+        y = (torch.arange(self.height, device=device) + (0.5 - self.cy)) / self.fy
+        return x[None], y[:, None]
+
+    def torch_points(self, depth: "Tensor") -> "Tensor":
+        """Points (3, H, W) of a depth map (H, W), in the camera's frame."""
+        import torch
+
+        x, y = self.torch_rays(depth.device)
+        return torch.stack([x * depth, y * depth, depth])
+
+    def torch_unproject(self, depth: "Tensor") -> "Tensor":
+        """World points (3, H, W) of a depth map (H, W)."""
+        return transform(np.linalg.inv(self.world_to_camera), self.torch_points(depth))
+
+    def torch_project(self, points: "Tensor") -> tuple["Tensor", "Tensor", "Tensor"]:
+        """Pixel coordinates x and y, and depth, of world points (3, ...). All three are finite."""
+        x, y, depth = transform(self.world_to_camera, points)
+        inverse = depth.clamp(min=1e-9).reciprocal()
+        return x * inverse * self.fx + self.cx, y * inverse * self.fy + self.cy, depth
+
+
+def transform(matrix: np.ndarray, points: "Tensor") -> "Tensor":
+    """Points (3, ...) under an affine matrix (3 or 4, 4), or vectors under a linear one (3, 3).
+
+    A matmul would start cuBLAS, and may round to TF32.
+    """
+    columns = points.new_tensor(matrix[:3].T.tolist()).view(-1, 3, *[1] * (points.ndim - 1))
+    result = (columns[0] * points[0]).addcmul_(columns[1], points[1]).addcmul_(columns[2], points[2])
+    return result.add_(columns[3]) if len(columns) == 4 else result
 
 
 @dataclass(frozen=True, eq=False)

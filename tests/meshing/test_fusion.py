@@ -5,6 +5,7 @@ import pytest
 
 from tests.meshing.scenes import area, ball_maps, depth_map, face_areas, frontal, fused
 from vggs.arguments.meshing import MeshParams
+from vggs.arguments.resolve import resolve_settings
 from vggs.evaluation.synthetic import distance_to_surface
 from vggs.meshing.drawing import draw_mesh
 from vggs.meshing.extract import extract_mesh
@@ -167,7 +168,7 @@ def test_pixels_are_left_out(planes, way):
 def test_lengths_are_the_users_and_the_mesh_is_in_their_frame():
     frame = Frame((1e7, -3e6, 5.0), 2**-10)
     plain = fused(objects_and_a_speck(), voxel_size=0.02, max_depth=2.1)
-    params = MeshParams(voxel_size=0.02 * 1024, max_depth=2.1 * 1024)
+    params = resolve_settings({"voxel_size": 0.02 * 1024, "max_depth": 2.1 * 1024}).mesh
     moved = extract_mesh(objects_and_a_speck(), params, frame)[1]
     assert depths(plain) == {2}
     assert np.abs(frame.from_user(moved.vertices) - plain.vertices).max() < 1e-10

@@ -15,7 +15,7 @@ from vggs.scene.saving import save_scene
 from vggs.stereo.alignment import align_to_points, fit_robustly
 from vggs.stereo.extent import flood
 from vggs.stereo.level import Level, Move
-from vggs.stereo.overlap import find_overlaps
+from vggs.stereo.neighbours import find_overlaps
 from vggs.stereo.planes import dilated, joined, normals, resized, with_slopes
 from vggs.stereo.smoothing import solve
 
@@ -42,7 +42,8 @@ def test_points_at_one_depth_give_a_positive_scale():
 
 
 def test_neighbours_are_the_nearest_views_of_a_ring():
-    for index, overlap in enumerate(find_overlaps(make_scene(18, 16, 12), 4)):
+    scene = make_scene(18, 16, 12)
+    for index, overlap in enumerate(find_overlaps(scene.views, scene.points, 4)):
         assert {(other - index) % 18 for other in overlap.neighbours} == {1, 2, 16, 17}
         assert overlap.near < 2.2 < 3.5 < overlap.far
 
@@ -93,7 +94,7 @@ def test_kernels_measure_and_undo_a_known_error(device):
     """Small enough for Triton's interpreter."""
     scene = make_scene(2, 40, 30)
     views = [replace(view, mask=None) for view in scene.views]
-    level = Level(views, [view.camera for view in views], find_overlaps(scene, 1), device)
+    level = Level(views, [view.camera for view in views], find_overlaps(scene.views, scene.points, 1), device)
     for index, sheet in enumerate(level.sheets):
         disparity = torch.tensor(sheet.unit / trace(sheet.camera)[0], device=device).float()
         links = [(disparity.diff(dim=axis).abs() < 0.6).float() for axis in (-1, -2)]

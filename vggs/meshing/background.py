@@ -8,8 +8,9 @@ import cv2
 import numpy as np
 from torch.nn.functional import max_pool2d
 
-from vggs.meshing.depth_map import DepthMap, slopes
+from vggs.meshing.depth_map import DepthMap
 from vggs.scene.camera import Camera
+from vggs.scene.surface import depth_slopes
 
 _NEAR, _ROOM = 2.0, 5.0
 """In subject depths. All stays up to the first, and nothing unconfirmed beyond the second."""
@@ -90,7 +91,7 @@ def _filled_depth(depths: np.ndarray, subject: float) -> float:
 def _pieces_beyond(depth: float, view: DepthMap, small: _Thumbnail) -> list[np.ndarray]:
     """The thumbnail's pixels in each stretch of far surface that no depth edge divides."""
     inverse = view.depth.reciprocal().nan_to_num_(posinf=0, neginf=0)
-    edges = slopes(inverse, view.camera.fx, 1)[1] | slopes(inverse, view.camera.fy, 0)[1]
+    edges = depth_slopes(inverse, view.camera.fx, 1)[1] | depth_slopes(inverse, view.camera.fy, 0)[1]
     cut = max_pool2d((edges | (view.depth <= depth))[None].float(), small.stride, ceil_mode=True)[0]
     labels = cv2.connectedComponents((cut == 0).byte().cpu().numpy(), connectivity=4)[1].ravel()
     pieces = np.split(labels.argsort(kind="stable"), np.bincount(labels).cumsum())[1:]

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from vggs.arguments.meshing import MeshParams
-from vggs.meshing.depth_map import DepthMap, pixel_rays, transform
+from vggs.meshing.depth_map import DepthMap
 from vggs.meshing.marching import marching_cubes
 from vggs.meshing.mesh import Mesh
 from vggs.meshing.observation import RayObservation
@@ -99,9 +99,7 @@ def _masked(view: DepthMap, bounds: np.ndarray | None) -> DepthMap:
     if view.weight is not None:
         depth *= view.weight > 0
     if bounds is not None:
-        ray_x, ray_y = pixel_rays(view.camera, depth.device)
-        local = torch.stack([ray_x * depth, ray_y * depth, depth]).flatten(1)
-        points = transform(np.linalg.inv(view.camera.world_to_camera), local)
+        points = view.camera.torch_unproject(depth).flatten(1)
         low, high = points.new_tensor(bounds)[..., None]
         depth *= ((points >= low) & (points <= high)).all(0).view_as(depth)
     return replace(view, depth=depth)

@@ -12,8 +12,10 @@ from torch.nn.functional import pad
 
 from vggs.arguments.meshing import MeshParams
 from vggs.meshing.blocks import BLOCK
-from vggs.meshing.depth_map import DepthMap, pixel_rays, slopes, smoothed, transform
+from vggs.meshing.depth_map import DepthMap, smoothed
 from vggs.meshing.indexing import pick, pick_columns, true_at
+from vggs.scene.camera import transform
+from vggs.scene.surface import depth_slopes, tangent_planes
 
 _MOST_SMOOTHING_PASSES = 8
 _WIDEST_VOXEL_PX = 32
@@ -53,8 +55,8 @@ class Observation(ABC):
         for _ in range(min(round(2 * (blur_voxels * self.voxel_px) ** 2), _MOST_SMOOTHING_PASSES)):
             inverse = smoothed(smoothed(inverse, camera.fx, 1), camera.fy, 0)
         self.inverse_depth = inverse
-        self._slope_x, edge_x, ramp_x = slopes(inverse, camera.fx, 1)
-        self._slope_y, edge_y, ramp_y = slopes(inverse, camera.fy, 0)
+        self._slope_x, edge_x, ramp_x = depth_slopes(inverse, camera.fx, 1)
+        self._slope_y, edge_y, ramp_y = depth_slopes(inverse, camera.fy, 0)
         self.edges = edge_x | edge_y
         self.solid = (inverse > 0) & ~(ramp_x | ramp_y)
         if params.use_depth_filter:
@@ -73,24 +75,18 @@ class Observation(ABC):
 
     def planes(self) -> Tensor:
         """(4, H, W) each pixel's tangent plane: its unit normal, facing the camera, and its distance."""
-        ray_x, ray_y = pixel_rays(self.camera, self.inverse_depth.device)
-        x, y = self._slope_x * -self.camera.fx, self._slope_y * -self.camera.fy
-        z = self.inverse_depth.addcmul(x, ray_x).addcmul_(y, ray_y).neg_()
-        offset = (x * x).addcmul_(y, y).addcmul_(z, z).rsqrt_().nan_to_num_(posinf=0)
-        return torch.stack([x.mul_(offset), y.mul_(offset), z.mul_(offset), offset])
+        return tangent_planes(self.inverse_depth, self._slope_x, self._slope_y, self.camera)
 
     def facing(self, planes: Tensor) -> Tensor:
         """(H, W) cosine between each pixel's ray and its normal."""
-        ray_x, ray_y = pixel_rays(self.camera, planes.device)
+        ray_x, ray_y = self.camera.torch_rays(planes.device)
         return (ray_x * ray_x + (ray_y * ray_y + 1)).rsqrt_().mul_(planes[3]).mul_(self.inverse_depth)
 
     def surface_points(self) -> Tensor:
         """(3, N) world points on the surface: one a pixel, and more where pixels lie about a block apart."""
         camera, device = self.camera, self.solid.device
         pixel = true_at(self.solid)
-        ray_x, ray_y = (
-            pick(ray.expand_as(self.solid).flatten(), pixel) for ray in pixel_rays(camera, device)
-        )
+        ray_x, ray_y = (pick(ray.expand_as(self.solid).flatten(), pixel) for ray in camera.torch_rays(device))
         inverse, slope_x, slope_y = (
             pick(values, pixel) for values in (self.inverse_depth, self._slope_x, self._slope_y)
         )

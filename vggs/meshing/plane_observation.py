@@ -6,14 +6,15 @@ the finished vertices instead.
 
 import math
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from vggs.arguments.meshing import MeshParams
-from vggs.meshing.depth_map import STEEPEST_SLOPE, DepthMap, transform
+from vggs.meshing.depth_map import DepthMap
 from vggs.meshing.indexing import pick, pick_columns, true_at
 from vggs.meshing.observation import Observation, Opinion
+from vggs.scene.camera import transform
+from vggs.scene.surface import STEEPEST_SLOPE
 
 _BLUR_VOXELS = 0.5
 """Detail finer than the grid would only alias."""
@@ -88,7 +89,7 @@ class PlaneObservation(Observation):
 
     def opinion(self, local: Tensor, pixel: Tensor, normals: Tensor) -> Opinion:
         distance, bands2, weight, plane = self._to_plane(local, pixel)
-        normals = transform(np.pad(self.camera.rotation, ((0, 0), (0, 1))), normals)
+        normals = transform(self.camera.rotation, normals)
         alike = _dot(normals, plane)
         near = (bands2 < 1) & (weight > 0)
         # A skirt runs along the rays, so the view that made it sees it edge-on and cannot vouch for it.

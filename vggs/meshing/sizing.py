@@ -11,7 +11,8 @@ from torch.nn.functional import pad
 
 from vggs.arguments.meshing import MeshParams
 from vggs.meshing.background import surroundings_depth
-from vggs.meshing.depth_map import STEEPEST_SLOPE, DepthMap
+from vggs.meshing.depth_map import DepthMap
+from vggs.scene.surface import STEEPEST_SLOPE
 from vggs.utils.errors import VggsError
 from vggs.utils.log import log
 

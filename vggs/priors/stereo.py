@@ -6,10 +6,10 @@ import torch
 from vggs.arguments.matching import MatchingParams
 from vggs.scene.views import Prior, Scene
 from vggs.stereo.alignment import RELIABLE
-from vggs.stereo.cascade import Cascade, capped, pyramid
+from vggs.stereo.cascade import Cascade, pyramid
 from vggs.stereo.extent import confirmed
 from vggs.stereo.level import Measures, Sheet
-from vggs.stereo.overlap import find_overlaps
+from vggs.stereo.neighbours import find_overlaps
 from vggs.stereo.planes import normals
 from vggs.utils.errors import VggsError
 from vggs.utils.log import log
@@ -21,8 +21,8 @@ _TOP_CONFIDENCE = 10.0
 @torch.no_grad()
 def stereo_priors(scene: Scene, params: MatchingParams, device: torch.device) -> list[Prior]:
     """One prior for each view, with depth in the scene's own units, and confidence 0 where filled in."""
-    overlaps = find_overlaps(scene, params.match_neighbours)
-    cameras = [capped(view.camera, params.stereo_megapixels * 1e6) for view in scene.views]
+    overlaps = find_overlaps(scene.views, scene.points, params.match_neighbours)
+    cameras = [view.camera.capped(params.stereo_megapixels * 1e6) for view in scene.views]
     level = Cascade(scene.views, overlaps, device).run(pyramid(cameras, _SWEPT_PIXELS))
     priors = [_prior(sheet, level.measure(index)) for index, sheet in enumerate(level.sheets)]
 

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from vggs.scene.camera import Camera
+from vggs.scene.overlap import thinned
 from vggs.scene.views import Prior, Scene
-from vggs.stereo.overlap import MIN_POINTS, in_frustum, thinned
+from vggs.stereo.neighbours import MIN_POINTS
 
 RELIABLE = 2.0
 """Confidence above this is reliable, on VGGT's scale."""
@@ -42,7 +43,7 @@ def sample(values: np.ndarray, camera: Camera, points: np.ndarray) -> np.ndarray
 
 def align_to_points(prior: Prior, camera: Camera, points: np.ndarray) -> Alignment | None:
     """None if too few of the points (N, 3) are in view. Hidden and wrong ones do no harm."""
-    points = thinned(points[in_frustum(camera, points)])
+    points = thinned(points[camera.in_frustum(points)])
     points = points[sample(prior.confidence, camera, points) > 0]
     if len(points) < MIN_POINTS:
         return None
@@ -100,7 +101,7 @@ def metric_scale(scene: Scene, priors: list[Prior], neighbours: list[tuple[int, 
             points = thinned(cloud[prior.confidence > RELIABLE])
             for other in others[:1]:
                 camera = scene.views[other].camera
-                seen = points[in_frustum(camera, points)]
+                seen = points[camera.in_frustum(points)]
                 errors.append(scale * sample(priors[other].depth, camera, seen) / camera.project(seen)[1] - 1)
         if errors and np.mean(np.abs(np.concatenate([*errors, [1]])) < _TOLERANCE / 4) > 0.5:
             return scale

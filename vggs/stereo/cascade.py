@@ -1,6 +1,5 @@
 """Coarse to fine over all views. The views take turns, so that each sees the others' latest surfaces."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -10,7 +9,7 @@ from vggs.scene.camera import Camera
 from vggs.scene.views import View
 from vggs.stereo.guide import AlignedPrior, Guide
 from vggs.stereo.level import Level
-from vggs.stereo.overlap import Overlap
+from vggs.stereo.neighbours import Overlap
 from vggs.stereo.planes import nearest, resized
 from vggs.stereo.poses import find_turns
 from vggs.stereo.steps import PRIOR_FIRMNESS, Round, improve, sweep
@@ -21,10 +20,6 @@ _FIRST_ROUNDS = 3
 _SMALL_FINEST_ROUNDS = 4
 _SMALL_PIXELS = 600_000
 """A finest level up to this size is cheap, and a pixel of error there is large."""
-
-
-def capped(camera: Camera, pixels: float) -> Camera:
-    return camera.reduced(max(1, math.sqrt(camera.width * camera.height / pixels)))
 
 
 def pyramid(cameras: Sequence[Camera], coarsest_pixels: float) -> list[list[Camera]]:

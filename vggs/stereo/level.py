@@ -14,7 +14,7 @@ from torch.nn import functional
 from vggs.scene.camera import Camera
 from vggs.scene.views import View
 from vggs.stereo.kernels import choose_planes, measure_planes
-from vggs.stereo.overlap import Overlap
+from vggs.stereo.neighbours import Overlap
 
 _MASK_CONTRAST = 1000.0
 """Added to a colour channel inside the mask, so that no window reaches across its edge."""

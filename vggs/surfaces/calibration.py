@@ -8,11 +8,11 @@ import torch
 from vggs.arguments.matching import MatchingParams
 from vggs.scene.surface import Surface
 from vggs.scene.views import Scene
-from vggs.stereo.cascade import COARSEST_PIXELS, Cascade, capped, pyramid
+from vggs.stereo.cascade import COARSEST_PIXELS, Cascade, pyramid
 from vggs.stereo.extent import confirmed, surface_extent
 from vggs.stereo.guide import AlignedPrior
 from vggs.stereo.level import Measures, Sheet, resized_image
-from vggs.stereo.overlap import find_overlaps
+from vggs.stereo.neighbours import find_overlaps
 from vggs.stereo.planes import normals, resampled
 from vggs.surfaces.scaling import scale_priors
 from vggs.utils.log import log
@@ -46,12 +46,12 @@ def dense_points(
 
 
 def _calibrate(scene: Scene, params: MatchingParams, device: torch.device, pixels: float) -> list[Surface]:
-    overlaps = find_overlaps(scene, params.match_neighbours)
+    overlaps = find_overlaps(scene.views, scene.points, params.match_neighbours)
     scaled = scale_priors(scene, overlaps, params.prior_check, device)
     coarsest = (
         max(prior.inverse_depth.numel() for prior in scaled.priors) if scaled.from_stereo else COARSEST_PIXELS
     )
-    levels = pyramid([capped(view.camera, pixels) for view in scene.views], coarsest)
+    levels = pyramid([view.camera.capped(pixels) for view in scene.views], coarsest)
     cascade = Cascade(
         scene.views,
         overlaps,

@@ -9,11 +9,11 @@ import torch
 
 from vggs.scene.views import Prior, Scene
 from vggs.stereo.alignment import Alignment, align_to_points, metric_scale, shared_alignment
-from vggs.stereo.cascade import COARSEST_PIXELS, Cascade, capped, pyramid
+from vggs.stereo.cascade import COARSEST_PIXELS, Cascade, pyramid
 from vggs.stereo.extent import confirmed
 from vggs.stereo.guide import AlignedPrior
 from vggs.stereo.level import Level, Sheet
-from vggs.stereo.overlap import Overlap
+from vggs.stereo.neighbours import Overlap
 from vggs.surfaces.checking import checked
 from vggs.utils.errors import VggsError
 from vggs.utils.log import log
@@ -92,7 +92,7 @@ def _fit_all(scene: Scene, priors: list[Prior], stereo: Callable[[], Level]) -> 
 
 def _coarse_stereo(scene: Scene, overlaps: Sequence[Overlap], device: torch.device) -> Level:
     """Each view matched from nothing at a small size, with evidence only where it is confirmed."""
-    cameras = [capped(view.camera, _CHECK_PIXELS) for view in scene.views]
+    cameras = [view.camera.capped(_CHECK_PIXELS) for view in scene.views]
     level = Cascade(scene.views, overlaps, device).run(pyramid(cameras, COARSEST_PIXELS))
     for index, sheet in enumerate(level.sheets):
         sheet.evidence *= confirmed(sheet, level.measure(index))

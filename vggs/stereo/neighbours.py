@@ -1,14 +1,15 @@
 """Which views to match each view against, and over which depths."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from vggs.scene.camera import Camera
-from vggs.scene.views import Scene
+from vggs.scene.overlap import thinned
+from vggs.scene.views import View
 
 MIN_POINTS = 12
-_MAX_POINTS = 5000
 _MIN_SCORE = 1e-3
 _MIN_SCORE_OF_BEST = 0.12
 _WIDEST_BASELINE = 0.35
@@ -25,25 +26,14 @@ class Overlap:
     """A typical distance to the neighbours: disparity = focal length * baseline / depth."""
 
 
-def in_frustum(camera: Camera, points: np.ndarray) -> np.ndarray:
-    """(N,) bool for world points (N, 3)."""
-    pixels, depth = camera.project(points)
-    return (depth > 0) & ((pixels >= 0) & (pixels < (camera.width, camera.height))).all(-1)
-
-
-def thinned(points: np.ndarray) -> np.ndarray:
-    """At most a few thousand of the points, evenly taken."""
-    return points[:: len(points) // _MAX_POINTS + 1]
-
-
-def find_overlaps(scene: Scene, max_neighbours: int) -> list[Overlap]:
-    cameras = [view.camera for view in scene.views]
-    points = thinned(scene.points)
+def find_overlaps(views: Sequence[View], points: np.ndarray, max_neighbours: int) -> list[Overlap]:
+    cameras = [view.camera for view in views]
+    points = thinned(points)
     return [_overlap(camera, cameras, points, max_neighbours) for camera in cameras]
 
 
 def _overlap(camera: Camera, cameras: list[Camera], points: np.ndarray, max_neighbours: int) -> Overlap:
-    samples = points[in_frustum(camera, points)]
+    samples = points[camera.in_frustum(points)]
     from_points = len(samples) >= MIN_POINTS
     if not from_points:
         samples = _frustum_samples(camera, cameras)
@@ -78,4 +68,4 @@ def _usefulness(camera: Camera, other: Camera, points: np.ndarray) -> np.ndarray
     angle = np.degrees(np.arctan2(np.linalg.norm(np.cross(first, second), axis=1), (first * second).sum(1)))
     parallax = (angle / 6).clip(0, 1)
     likeness = np.exp(-(((angle - 25).clip(0) / 28) ** 2))
-    return in_frustum(other, points) * parallax * likeness
+    return other.in_frustum(points) * parallax * likeness
