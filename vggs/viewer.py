@@ -84,7 +84,7 @@ def _add_layers(server: viser.ViserServer, mesh: Mesh | None, gaussians: Gaussia
     """One layer at a time is in the scene, since each is tens of megabytes."""
 
     def add_mesh(mesh: Mesh, colors: np.ndarray, lit: bool = False) -> Any:
-        glb = b"".join(encode_glb(replace(mesh, colors=colors), lit))
+        glb = encode_glb(replace(mesh, colors=colors), lit)
         return server.scene.add_glb("/layer", glb, cast_shadow=False, receive_shadow=False)
 
     def add_gaussians() -> Any:

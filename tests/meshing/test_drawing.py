@@ -21,9 +21,9 @@ def sheets(*depths):
     return Mesh(vertices.reshape(-1, 3), faces, colors, np.full(len(colors), 2, np.float32))
 
 
-def test_the_nearest_surface_is_drawn_with_no_gap_even_through_vertices(device):
+def test_the_nearest_surface_is_drawn_with_no_gap_even_through_vertices():
     near = np.random.default_rng(0).uniform(2, 2.1, (30, 40))
-    drawing = draw_mesh(sheets(3.0, near, 4.0), CAMERA, device)
+    drawing = draw_mesh(sheets(3.0, near, 4.0), CAMERA)
     inner = np.s_[1:-1, 1:-1]
     assert drawing.depth[inner] == pytest.approx(near[inner], abs=1e-4)
     assert (drawing.colored[inner][..., 0] == np.arange(1, 39) * 6).all()

@@ -1,27 +1,59 @@
 """Mesh files: PLY, OBJ and GLB."""
 
-import json
-import struct
+from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from PIL import Image
 
 from vggs.meshing.mesh import Mesh
 from vggs.utils.errors import VggsError
 from vggs.utils.files import atomic_path, reading
 
+if TYPE_CHECKING:
+    import trimesh
+
 _CHANNELS = ("red", "green", "blue")
+"""A PLY's names for a vertex's colour."""
 _FLOAT32_REACH = 64
 """Single precision serves a mesh that lies within this many of its own sizes from the origin."""
+_JPEG = {"quality": 92, "subsampling": 0}
+"""How a texture is compressed. Colour keeps its full resolution, or it would bleed between charts."""
+_UNLIT = "KHR_materials_unlit"
+"""The glTF extension that asks a viewer to add no light."""
 
 
-def save_mesh(mesh: Mesh, path: Path) -> None:
-    """Write the format that the suffix names. Only PLY holds the confidence."""
-    encoders = {".ply": _encode_ply, ".obj": _encode_obj, ".glb": encode_glb}
-    if path.suffix.lower() not in encoders:
-        raise VggsError(f"cannot write {path}: a mesh's name must end in {', '.join(encoders)}")
-    with atomic_path(path) as partial, partial.open("wb") as file:
-        file.writelines(encoders[path.suffix.lower()](mesh))
+@dataclass(frozen=True, eq=False)
+class TexturedMesh:
+    vertices: np.ndarray
+    """(V, 3) float64. A vertex on the edge of a chart is there once for each chart."""
+    faces: np.ndarray
+    """(F, 3) int32."""
+    uv: np.ndarray
+    """(V, 2) shares of the texture's width and height, from its top left corner."""
+    texture: np.ndarray
+    """(H, W, 3) uint8 RGB."""
+
+
+def save_mesh(mesh: Mesh | TexturedMesh, path: Path, up: np.ndarray | None = None) -> None:
+    """Write the format that the suffix names. Only PLY holds the confidence, and it holds no texture.
+
+    Args:
+        up: (3,) a direction that a GLB's node turns to glTF's up. The vertices stay as they are.
+    """
+    suffix = path.suffix.lower()
+    if suffix == ".ply" and isinstance(mesh, Mesh):
+        files = {path: _encode_ply(mesh)}
+    elif suffix == ".obj":
+        files = _encode_obj(mesh, path)
+    elif suffix == ".glb":
+        files = {path: [encode_glb(mesh, up=up)]}
+    else:
+        raise VggsError(f"cannot write {path}: a mesh's name must end in .ply, .obj, .glb")
+    for name, parts in files.items():
+        with atomic_path(name) as partial, partial.open("wb") as file:
+            file.writelines(parts)
 
 
 def load_mesh(path: Path) -> Mesh:
@@ -46,14 +78,15 @@ def load_mesh(path: Path) -> Mesh:
     return Mesh(vertices, faces, colors, np.array(column("confidence", 1), np.float32))
 
 
-def _needs_doubles(vertices: np.ndarray) -> bool:
+def needs_doubles(vertices: np.ndarray) -> bool:
+    """Whether points (N, 3) are so far from the origin that float32 would lose their detail."""
     some = vertices[:: max(1, len(vertices) // 4096)]
     return bool(np.abs(some).max() > _FLOAT32_REACH * np.ptp(some, axis=0).max())
 
 
 def _encode_ply(mesh: Mesh) -> list[bytes]:
-    # plyfile writes list properties one face at a time, which takes seconds.
-    kind, code = ("double", "<f8") if _needs_doubles(mesh.vertices) else ("float", "<f4")
+    # plyfile writes one face at a time, which takes seconds, and trimesh has no double precision.
+    kind, code = ("double", "<f8") if needs_doubles(mesh.vertices) else ("float", "<f4")
     vertices = np.empty(len(mesh.vertices), [("xyz", code, 3), ("rgb", "u1", 3), ("confidence", "<f4")])
     vertices["xyz"], vertices["rgb"], vertices["confidence"] = mesh.vertices, mesh.colors, mesh.confidence
     faces = np.empty(len(mesh.faces), [("count", "u1"), ("corners", "<i4", 3)])
@@ -72,55 +105,68 @@ def _encode_ply(mesh: Mesh) -> list[bytes]:
     return ["\n".join(header).encode(), vertices.tobytes(), faces.tobytes()]
 
 
-def _encode_obj(mesh: Mesh) -> list[bytes]:
-    number = b"%.17g " if _needs_doubles(mesh.vertices) else b"%.9g "
-    tables = {
-        b"v " + 3 * number + b"%.4f %.4f %.4f\n": np.hstack([mesh.vertices, mesh.colors / 255]),
-        b"f %d %d %d\n": mesh.faces + 1,
-    }
-    return [
-        line * len(rows) % tuple(rows.ravel().tolist())
-        for line, table in tables.items()
-        for rows in np.array_split(table, len(table) // 65536 + 1)
-    ]
+def obj_companions(path: Path) -> tuple[Path, Path]:
+    """The material and the texture beside a textured OBJ. It cannot name a file that has a space."""
+    stem = "_".join(path.stem.split())
+    return path.with_name(f"{stem}.mtl"), path.with_name(f"{stem}_texture.jpeg")
 
 
-def encode_glb(mesh: Mesh, lit: bool = False) -> list[bytes]:
-    """The file's parts. glTF has single precision only, so a distant mesh's place goes into its node.
+def _as_trimesh(mesh: Mesh | TexturedMesh, origin: np.ndarray, name: str = "texture") -> "trimesh.Trimesh":
+    """The shape about `origin`, with a material that holds the texture if there is one."""
+    import trimesh
+
+    visual = trimesh.visual.TextureVisuals(material=trimesh.visual.material.PBRMaterial(name=name))
+    if isinstance(mesh, TexturedMesh):
+        image = Image.fromarray(mesh.texture)
+        image.format, image.encoderinfo = "JPEG", dict(_JPEG)
+        visual.uv = mesh.uv * (1, -1) + (0, 1)
+        visual.material = trimesh.visual.material.SimpleMaterial(image, (255,) * 4, specular=(0, 0, 0, 255))
+        visual.material.name = name
+    return trimesh.Trimesh(mesh.vertices - origin, mesh.faces, visual=visual, process=False)
+
+
+def _encode_obj(mesh: Mesh | TexturedMesh, path: Path) -> dict[Path, list[bytes]]:
+    """Each file's parts. The OBJ is last, so that it never names a file that is missing."""
+    from trimesh.exchange.obj import export_obj
+    from trimesh.visual import ColorVisuals
+
+    material, texture = obj_companions(path)
+    shape = _as_trimesh(mesh, np.zeros(3), texture.stem)
+    if isinstance(mesh, Mesh):
+        shape.visual = ColorVisuals(shape, vertex_colors=mesh.colors)
+    # Decimals that keep seven digits of the mesh's own size, whatever its units.
+    digits = max(4, 7 - int(np.log10(np.ptp(mesh.vertices, axis=0).max() or 1)))
+    text, others = export_obj(shape, return_texture=True, mtl_name=material.name, digits=digits, header=None)
+    return {path.with_name(name): [data] for name, data in others.items()} | {path: [text.encode()]}
+
+
+def encode_glb(mesh: Mesh | TexturedMesh, lit: bool = False, up: np.ndarray | None = None) -> bytes:
+    """glTF has single precision only, so a distant mesh's place goes into its node, as does the turn to `up`.
 
     Unless `lit`, viewers are asked to add no light: the photos' own is in the colours.
     """
-    origin = mesh.vertices.mean(0) if _needs_doubles(mesh.vertices) else np.zeros(3)
-    positions = (mesh.vertices - origin).astype("<f4")
-    # Its colours are linear.
-    levels = np.arange(256) / 255
-    linear = np.where(levels <= 0.04045, levels / 12.92, ((levels + 0.055) / 1.055) ** 2.4)
-    arrays = [positions, linear.astype("<f4")[mesh.colors], mesh.faces.astype("<u4")]
-    starts = np.cumsum([0] + [array.nbytes for array in arrays]).tolist()
-    vectors = {"componentType": 5126, "count": len(positions), "type": "VEC3"}
-    primitive = {"attributes": {"POSITION": 0, "COLOR_0": 1}, "indices": 2, "material": 0}
-    extensions: dict[str, dict[str, str]] = {} if lit else {"KHR_materials_unlit": {}}
-    material = {"pbrMetallicRoughness": {"metallicFactor": 0}, "doubleSided": True, "extensions": extensions}
-    document = {
-        "asset": {"version": "2.0", "generator": "vggs"},
-        "scene": 0,
-        "scenes": [{"nodes": [0]}],
-        "nodes": [{"mesh": 0, "translation": origin.tolist()}],
-        "meshes": [{"primitives": [primitive]}],
-        "materials": [material],
-        "extensionsUsed": ["KHR_materials_unlit"],
-        "accessors": [
-            {"bufferView": 0, **vectors, "min": positions.min(0).tolist(), "max": positions.max(0).tolist()},
-            {"bufferView": 1, **vectors},
-            {"bufferView": 2, "componentType": 5125, "count": mesh.faces.size, "type": "SCALAR"},
-        ],
-        "bufferViews": [
-            {"buffer": 0, "byteOffset": start, "byteLength": array.nbytes, "target": target}
-            for start, array, target in zip(starts[:-1], arrays, (34962, 34962, 34963), strict=True)
-        ],
-        "buffers": [{"byteLength": starts[-1]}],
-    }
-    text = json.dumps(document).encode()
-    text += b" " * (-len(text) % 4)
-    header = struct.pack("<4sIII4s", b"glTF", 2, 28 + len(text) + starts[-1], len(text), b"JSON")
-    return [header, text, struct.pack("<I4s", starts[-1], b"BIN"), *(array.tobytes() for array in arrays)]
+    import trimesh
+    from scipy.spatial.transform import Rotation
+
+    origin = mesh.vertices.mean(0) if needs_doubles(mesh.vertices) else np.zeros(3)
+    turn = Rotation.identity() if up is None else Rotation.align_vectors([0, 1, 0], up)[0]
+    shape = _as_trimesh(mesh, origin)
+    if isinstance(mesh, Mesh):
+        # glTF's colours are linear. trimesh's own have 8 bits, too few for linear shadows.
+        levels = trimesh.visual.color.srgb_to_linear(np.arange(256) / 255).astype(np.float32)
+        shape.vertex_attributes["_color"] = levels[mesh.colors]
+
+    def complete(document: dict[str, Any]) -> None:
+        attributes = document["meshes"][0]["primitives"][0]["attributes"]
+        if "_color" in attributes:
+            attributes["COLOR_0"] = attributes.pop("_color")
+        (node,) = (node for node in document["nodes"] if "mesh" in node)
+        node.update(rotation=turn.as_quat().tolist(), translation=turn.apply(origin).tolist())
+        (material,) = document["materials"]
+        material["doubleSided"] = True
+        material.setdefault("pbrMetallicRoughness", {}).update(metallicFactor=0, roughnessFactor=1)
+        if not lit:
+            material["extensions"], document["extensionsUsed"] = {_UNLIT: {}}, [_UNLIT]
+
+    scene = trimesh.Scene({"model": shape})
+    return trimesh.exchange.gltf.export_glb(scene, include_normals=False, tree_postprocessor=complete)
