@@ -15,3 +15,7 @@ class Placement:
     """COLMAP's radial coefficient k, for the photos that have distortion."""
     points: np.ndarray = field(default_factory=lambda: np.zeros((0, 3)))
     colors: np.ndarray = field(default_factory=lambda: np.zeros((0, 3), np.uint8))
+    left_out: dict[str, str] = field(default_factory=dict)
+    """The photos that could not be placed, each with the reason."""
+    spread_deg: dict[str, float] = field(default_factory=dict)
+    """For cameras that were estimated, the standard deviation of their rotation against the others."""

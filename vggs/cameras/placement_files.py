@@ -10,6 +10,9 @@ from vggs.cameras.settling import Settled
 from vggs.scene.camera import Camera
 from vggs.utils.files import atomic_path, read_json, reading, write_json
 
+_NOTES = ("radial", "left_out", "spread_deg")
+"""The fields of a placement that are plain JSON."""
+
 
 def write_settled(folder: Path, settled: Settled) -> None:
     placement = settled.placement
@@ -19,9 +22,8 @@ def write_settled(folder: Path, settled: Settled) -> None:
         name: {**vars(camera), "world_to_camera": camera.world_to_camera.tolist()}
         for name, camera in placement.cameras.items()
     }
-    write_json(
-        folder / "cameras.json", {"source": settled.source, "cameras": cameras, "radial": placement.radial}
-    )
+    notes = {key: getattr(placement, key) for key in _NOTES}
+    write_json(folder / "cameras.json", {"source": settled.source, "cameras": cameras, **notes})
 
 
 def read_settled(folder: Path) -> Settled:
@@ -35,4 +37,5 @@ def read_settled(folder: Path) -> Settled:
             name: Camera(**{**camera, "world_to_camera": np.array(camera["world_to_camera"])})
             for name, camera in content["cameras"].items()
         }
-        return Settled(content["source"], Placement(cameras, content["radial"], points, colors))
+        notes = {key: content[key] for key in _NOTES if key in content}
+        return Settled(content["source"], Placement(cameras, points=points, colors=colors, **notes))

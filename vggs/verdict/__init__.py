@@ -1,0 +1,1 @@
+"""Whether a run can be trusted, from how well its photos bear out its surfaces."""

@@ -1,0 +1,128 @@
+"""From how well the photos agree, and how the cameras came about, to a grade and advice."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+from scipy.sparse.csgraph import connected_components
+
+from vggs.cameras.settling import Settled
+from vggs.scene.names import some_of
+from vggs.scene.surface import Surface
+from vggs.scene.views import View
+from vggs.verdict.agreement import Agreement, measure_agreement
+
+Grade = Literal["good", "doubtful", "failed"]
+
+_GOOD_SHARE, _FAILED_SHARE = 0.25, 0.08
+"""Of the textured part of the subject: with less confirmed, a run is not good, and has failed."""
+_LEAST_TEXTURE = 0.1
+"""A subject with a smaller textured share gives the photos too little to confirm."""
+_TIED_SHARE = 0.06
+"""Two views are tied if each photo confirms this much of the other's textured part, on average."""
+_SEEN_THROUGH = 0.05
+"""Two views contradict each other if one sees through this much of what is confirmed in the other."""
+_MISFIT_PX = 0.6
+"""Cameras fit if their patches lie closer than this to their epipolar lines."""
+_LOOSE_DEG = 0.5
+"""A camera is not pinned down if the standard deviation of its rotation is larger than this."""
+_MORE_PHOTOS = "add photos in between, 10 to 30 degrees apart"
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """All of it is plain JSON: `dataclasses.asdict` gives the entry of metrics.json."""
+
+    grade: Grade
+    confirmed: float
+    """The share of the subject that two photos confirm."""
+    at_fault: list[str]
+    """Names of photos, which may have been left out."""
+    advice: str
+    """What to do; empty for a good run."""
+    sentence: str
+    """All of the above in one line, for the log."""
+    photos: list[str]
+    """The names of the rows and columns below."""
+    pairs: list[list[float]]
+    """The share of the subject in the row's photo that the column's confirms."""
+    seen_through: list[list[float]]
+    """The share of the subject in the row's photo that the column's sees through."""
+
+
+class _Finding(NamedTuple):
+    failed: bool
+    problem: str
+    advice: str
+    photos: Sequence[str] = ()
+
+
+def judge(views: Sequence[View], surfaces: Sequence[Surface], settled: Settled) -> Verdict:
+    """The verdict on a run.
+
+    Args:
+        views: the photos and masks that were trained on.
+        surfaces: one for each view, of any size, on any device, all in one frame. Weights are not read.
+    """
+    names, agreement = [view.name for view in views], measure_agreement(views, surfaces)
+    findings = [*_on_surfaces(names, agreement, settled), *_on_cameras(settled)]
+    findings.sort(key=lambda finding: not finding.failed)
+    grade: Grade = "good" if not findings else "failed" if findings[0].failed else "doubtful"
+    confirmed = float(agreement.confirmed.mean())
+    advice = "; ".join(dict.fromkeys(finding.advice for finding in findings))
+    problems = [f"two photos confirm {confirmed:.0%} of the subject", *(each.problem for each in findings)]
+    sentence = f"{grade}: {'; '.join(problems)}" + (f". What to do: {advice}" if advice else "")
+    return Verdict(
+        grade,
+        round(confirmed, 3),
+        sorted({name for finding in findings for name in finding.photos}),
+        advice,
+        sentence,
+        names,
+        agreement.pairs.round(3).tolist(),
+        agreement.seen_through.round(3).tolist(),
+    )
+
+
+def _on_surfaces(names: list[str], agreement: Agreement, settled: Settled) -> Iterator[_Finding]:
+    def named(chosen: np.ndarray) -> list[str]:
+        return [name for name, hit in zip(names, chosen, strict=True) if hit]
+
+    given = settled.source in ("given", "refined")
+    remedy = "check the cameras, or give the photos alone to have them found" if given else _MORE_PHOTOS
+    if agreement.textured.mean() < _LEAST_TEXTURE:
+        yield _Finding(
+            False, "the photos are too plain or blurred to check", "take sharp photos, in good light"
+        )
+        return
+    share = agreement.confirmed.sum() / agreement.textured.sum()
+    if share < _FAILED_SHARE:
+        yield _Finding(True, "the photos do not agree on a surface", remedy, names)
+        return
+
+    ties = agreement.pairs / agreement.textured.clip(_LEAST_TEXTURE)[:, None]
+    groups = connected_components((ties + ties.T) / 2 > _TIED_SHARE, directed=False)[1]
+    outside = groups != np.bincount(groups, agreement.confirmed).argmax()
+    if apart := named(outside):
+        yield _Finding(False, f"nothing ties {some_of(apart)} to the other photos", remedy, apart)
+    elif share < _GOOD_SHARE:
+        yield _Finding(False, "that is little", f"{_MORE_PHOTOS}, sharp and free of reflections")
+
+    conflicts = agreement.seen_through > _SEEN_THROUGH
+    if (counts := (conflicts | conflicts.T).sum(1)).any():
+        doubled = named(counts == counts.max())
+        yield _Finding(True, f"the surface of {some_of(doubled)} cuts through the others'", remedy, doubled)
+
+    weights = np.where(np.isnan(agreement.misfit_px), 0, agreement.pairs)
+    misfits = (weights * np.nan_to_num(agreement.misfit_px)).sum(1) / weights.sum(1).clip(1e-9)
+    if off := named(misfits > _MISFIT_PX):
+        yield _Finding(False, f"the cameras of {some_of(off)} do not quite fit their photos", remedy, off)
+
+
+def _on_cameras(settled: Settled) -> Iterator[_Finding]:
+    if left_out := list(settled.placement.left_out):
+        yield _Finding(False, f"{some_of(left_out)} could not be placed", _MORE_PHOTOS, left_out)
+    if loose := [name for name, spread in settled.placement.spread_deg.items() if spread > _LOOSE_DEG]:
+        advice = "add photos from higher and lower, or give the originals, whose EXIF holds the focal length"
+        yield _Finding(False, f"the photos do not pin down the cameras of {some_of(loose)}", advice, loose)
