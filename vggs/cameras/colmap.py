@@ -1,5 +1,7 @@
 """What pycolmap does for us: two-view verification, incremental mapping and bundle adjustment."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
