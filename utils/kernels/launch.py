@@ -7,7 +7,6 @@ from typing import Any
 
 import torch
 
-from vggs.utils.errors import VggsError
 from vggs.utils.kernels import language
 from vggs.utils.kernels.translate import gather_source, import_source
 
@@ -16,14 +15,6 @@ _INTERPRETED = os.environ.get("TRITON_INTERPRET") == "1"
 
 def uses_triton(device: torch.device) -> bool:
     return device.type == "cuda" or _INTERPRETED
-
-
-def require_triton() -> Any:
-    try:
-        from vggs.utils.kernels import triton_ops
-    except ImportError as error:
-        raise VggsError(f"the GPU needs Triton ({error}): pip install triton, or use --device cpu") from error
-    return triton_ops
 
 
 class Kernel:
@@ -68,6 +59,8 @@ class Kernel:
 
     def for_triton(self, kinds: tuple[Any, ...], constants: dict[str, Any]) -> Any:
         """The Triton function. Sizes are not specialised on, so that one compilation serves every scene."""
+        from vggs.utils.kernels import triton_ops
+
         constants = {"LANES": 32 * self.warps, "ON_GPU": True, **constants}
         body, source = gather_source(self.function, constants, unroll=True)
         name, parameters = self.function.__name__, ", ".join(self.parameters)
@@ -76,7 +69,7 @@ class Kernel:
             f"\n\n@triton.jit(do_not_specialize={numbers})\ndef {name}({parameters}):\n"
             f"    {body}(tl.program_id(0), {parameters})\n"
         )
-        return getattr(import_source(name, source, require_triton()), name)
+        return getattr(import_source(name, source, triton_ops), name)
 
     def _for_numba(self, kinds: tuple[Any, ...], constants: dict[str, Any]) -> Any:
         """A C function of one thread's row of words, laid out as `run_on_threads` says."""
