@@ -63,6 +63,12 @@ def test_dense_patches_count_once_for_each_voxel(command, figures):
     assert figures(*command(np.concatenate([SCAN, *wrong])))["precision"] == pytest.approx(1000 / 1002)
 
 
+def test_vertices_that_no_face_uses_are_not_scored(command, figures):
+    points, faces = np.r_[SCAN, SCAN + 0.05, SCAN - 0.05], grid(range(10), range(100), 0)[1]
+    assert figures(*command(points, faces=faces))["precision"] == 1
+    assert figures(*command(points))["precision"] == pytest.approx(1 / 3)
+
+
 def test_icp_takes_out_a_shift_and_a_scale(command, figures):
     faces = grid(range(10), range(100), 0)[1]
     assert figures(*command(SCAN * 1.02 + 0.03, faces=faces))["fscore"] == 1

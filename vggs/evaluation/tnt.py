@@ -79,11 +79,14 @@ def compare(
 
 
 def _read_vertices(path: Path) -> np.ndarray:
+    """The vertices that a face uses, as in the authors' scorer; all of them if the file is a cloud."""
     try:
-        return load_mesh(path).vertices
+        mesh = load_mesh(path)
     except VggsError:
-        # The protocol needs no triangles.
         return read_points(path)[0]
+    used = np.zeros(len(mesh.vertices), bool)
+    used[mesh.faces] = True
+    return mesh.vertices[used]
 
 
 def evaluate_tnt(
