@@ -2,14 +2,12 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from vggs.scene.camera import Camera
-
-if TYPE_CHECKING:
-    from vggs.utils.colmap import pycolmap
+from vggs.scene.lens import Lens
+from vggs.scene.split import Split
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,9 +15,12 @@ class Shot:
     path: Path
     camera: Camera | None = None
     """At the size that it was calibrated for."""
-    lens: "pycolmap.Camera | None" = None
+    lens: Lens | None = None
     """The full camera model, if it has distortion."""
-    mask_path: Path | None = None
+    named_mask: Path | None = None
+    """One that the camera file names. It beats the photo's alpha."""
+    folder_mask: Path | None = None
+    """One in the scene's mask folder. The photo's alpha beats it."""
     is_test: bool = False
 
 
@@ -30,6 +31,8 @@ class Capture:
     """Photos that have a camera and no file."""
     points: np.ndarray = field(default_factory=lambda: np.zeros((0, 3)))
     colors: np.ndarray = field(default_factory=lambda: np.zeros((0, 3), np.uint8))
+    split: Split | None = None
+    """One that the camera file holds."""
 
 
 def rigid_pose(rotation: np.ndarray, center: np.ndarray) -> np.ndarray:

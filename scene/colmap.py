@@ -1,37 +1,39 @@
 """COLMAP models."""
 
-import copy
 import tempfile
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from vggs.scene.camera import Camera
 from vggs.scene.capture import Capture, Shot
 from vggs.scene.colmap_files import copy_cameras_and_poses, read_model_points
-from vggs.scene.lens import is_distorted, pinhole_part
+from vggs.scene.lens import Lens, split_lens
 from vggs.scene.names import PictureFolder
 from vggs.scene.point_cloud import read_points, write_points
 from vggs.scene.views import View
+from vggs.utils.colmap import pycolmap, uses_pycolmap
 from vggs.utils.files import atomic_path, reading
-from vggs.utils.log import log
-
-if TYPE_CHECKING:
-    from vggs.utils.colmap import pycolmap
 
 
 def model_files(folder: Path) -> list[Path]:
     names = [f"{part}.{kind}" for part in ("cameras", "images", "points3D") for kind in ("bin", "txt")]
-    return [folder / name for name in (*names, "points3D.ply") if (folder / name).is_file()]
+    paths = [folder / name for name in (*names, "points3D.ply")] + _vggt_clouds(folder)
+    return [path for path in paths if path.is_file()]
+
+
+def _vggt_clouds(folder: Path) -> list[Path]:
+    """VGGT's export has sparse/points.ply, which stays behind when its model is moved to sparse/0."""
+    return [folder / "points.ply", *([folder.parent / "points.ply"] if folder.name == "0" else [])]
 
 
 def read_colmap(folder: Path, images: Path) -> Capture:
-    from vggs.utils.colmap import pycolmap
+    return Capture(*_read_shots(folder, images), *_read_cloud(folder))
 
-    if folder.name == "0" and (folder.parent / "1").is_dir():
-        log.warning(
-            f"{folder.parent} holds several models; only 0 is read, so give that name to the best one"
-        )
+
+@uses_pycolmap
+def _read_shots(folder: Path, images: Path) -> tuple[list[Shot], list[str]]:
+    """The photos with their cameras, and the names of those that are missing."""
     photos = PictureFolder(images)
     shots, missing = [], []
     with reading(folder, RuntimeError, IndexError), tempfile.TemporaryDirectory() as scratch:
@@ -40,13 +42,21 @@ def read_colmap(folder: Path, images: Path) -> Capture:
         for number, image in model.images.items():
             name = names.get(number, image.name)
             if path := photos.find(name):
-                lens = copy.copy(image.camera)
-                camera = pinhole_part(lens, _pose(image.cam_from_world(), name))
-                shots.append(Shot(path, camera, lens if is_distorted(lens) else None))
+                camera = image.camera
+                lens = Lens(camera.model_name, camera.width, camera.height, tuple(camera.params.tolist()))
+                shots.append(Shot(path, *split_lens(lens, _pose(image.cam_from_world(), name))))
             else:
                 missing.append(name)
-    cloud = folder / "points3D.ply"
-    return Capture(shots, missing, *(read_points(cloud) if cloud.is_file() else read_model_points(folder)))
+    return shots, missing
+
+
+def _read_cloud(folder: Path) -> tuple[np.ndarray, np.ndarray]:
+    if (folder / "points3D.ply").is_file():
+        return read_points(folder / "points3D.ply")
+    points, colors = read_model_points(folder)
+    # VGGT writes its cloud before any bundle adjustment, so the model's own points fit the cameras better.
+    cloud = next(filter(Path.is_file, _vggt_clouds(folder)), None)
+    return read_points(cloud) if cloud and not len(points) else (points, colors)
 
 
 def _pose(rigid: "pycolmap.Rigid3d", name: str) -> np.ndarray:
@@ -59,20 +69,22 @@ def _pose(rigid: "pycolmap.Rigid3d", name: str) -> np.ndarray:
 
 def write_colmap(folder: Path, views: list[View], points: np.ndarray, colors: np.ndarray) -> None:
     """A binary model of photos named NAME.png, with the points in points3D.ply."""
-    from vggs.utils.colmap import pycolmap
+    write_points(folder / "points3D.ply", points, colors)
+    _write_cameras(folder, {f"{view.name}.png": view.camera for view in views})
 
+
+@uses_pycolmap
+def _write_cameras(folder: Path, cameras: dict[str, Camera]) -> None:
     model = pycolmap.Reconstruction()
-    for number, view in enumerate(views, 1):
-        camera = view.camera
+    for number, (name, camera) in enumerate(cameras.items(), 1):
         intrinsics = [camera.fx, camera.fy, camera.cx, camera.cy]
         model.add_camera_with_trivial_rig(
             pycolmap.Camera(
                 camera_id=number, model="PINHOLE", width=camera.width, height=camera.height, params=intrinsics
             )
         )
-        image = pycolmap.Image(name=f"{view.name}.png", camera_id=number, image_id=number)
+        image = pycolmap.Image(name=name, camera_id=number, image_id=number)
         model.add_image_with_trivial_frame(image, pycolmap.Rigid3d(camera.world_to_camera[:3]))
-    write_points(folder / "points3D.ply", points, colors)
     with tempfile.TemporaryDirectory() as scratch:
         model.write_binary(scratch)
         for path in sorted(Path(scratch).iterdir()):

@@ -11,15 +11,22 @@ from pathlib import Path
 
 import numpy as np
 
+from vggs.utils.colmap import pycolmap
 from vggs.utils.errors import VggsError
 from vggs.utils.files import reading
 
 _COUNT = struct.Struct("<Q")
+"""What a binary file, and each list in it, starts with."""
 _POINT = np.dtype([("id", "<u8"), ("xyz", "<f8", 3), ("rgb", "u1", 3), ("error", "<f8")])
+"""A record of points3D.bin, before its track."""
 _CAMERA_HEAD = struct.Struct("<IiQQ")
+"""A camera's id, model, width and height, before its parameters."""
 _IMAGE_HEAD_BYTES = 64
+"""An image's id, pose and camera id, before its name."""
 _OBSERVATION_BYTES = 24
+"""A keypoint's x and y, and its point's id."""
 _TRACK_ENTRY_BYTES = 8
+"""An image's id, and a keypoint's place in it."""
 
 
 def copy_cameras_and_poses(folder: Path, scratch: Path) -> dict[int, str]:
@@ -46,6 +53,16 @@ def copy_cameras_and_poses(folder: Path, scratch: Path) -> dict[int, str]:
     )
     (scratch / "points3D.txt").touch()
     return {key: rest[8] for key, rest in poses.items()}
+
+
+def count_photos(folder: Path) -> int:
+    """How many photos the model places; 0 if it does not say."""
+    if (path := folder / "images.bin").is_file():
+        with reading(path), path.open("rb") as file:
+            return int.from_bytes(file.read(_COUNT.size), "little")
+    if (path := folder / "images.txt").is_file():
+        return sum(not _lists_observations(line.split()) for _, line in _lines(path))
+    return 0
 
 
 def read_model_points(folder: Path) -> tuple[np.ndarray, np.ndarray]:
@@ -82,8 +99,6 @@ def _list_end(content: bytes, offset: int, entry_bytes: int) -> int:
 
 
 def _camera_end(content: bytes, offset: int) -> int:
-    from vggs.utils.colmap import pycolmap
-
     models = {model.value: name for name, model in pycolmap.CameraModelId.__members__.items()}
     model = models.get(_CAMERA_HEAD.unpack_from(content, offset)[1], "INVALID")
     return offset + _CAMERA_HEAD.size + 8 * _parameter_count(model)
@@ -98,8 +113,6 @@ def _point_end(content: bytes, offset: int) -> int:
 
 
 def _parameter_count(model: str) -> int:
-    from vggs.utils.colmap import pycolmap
-
     if model == "INVALID" or model not in pycolmap.CameraModelId.__members__:
         raise ValueError(f"{model} is not a COLMAP camera model")
     return len(pycolmap.Camera.create_from_model_name(1, model, 1.0, 1, 1).params)
@@ -134,10 +147,15 @@ def _tidy_camera(line: str) -> list[str]:
     return [_whole(fields[0]), model, *map(_whole, fields[2:4]), *map(_real, fields[4:])]
 
 
+def _lists_observations(fields: list[str]) -> bool:
+    """Whether a line of images.txt is X Y POINT3D_ID, over and over."""
+    return len(fields) % 3 == 0 and all(field.lstrip("-").isdigit() for field in (fields[2], fields[-1]))
+
+
 def _tidy_image(line: str, lenses: dict[int, list[str]]) -> list[str] | None:
     fields = line.split()
-    if len(fields) % 3 == 0 and all(field.lstrip("-").isdigit() for field in (fields[2], fields[-1])):
-        return None  # Observations: X Y POINT3D_ID, over and over.
+    if _lists_observations(fields):
+        return None
     if len(fields) < 10:
         raise ValueError("expected IMAGE_ID QW QX QY QZ TX TY TZ CAMERA_ID NAME, with spaces between")
     if int(camera := _whole(fields[8])) not in lenses:

@@ -2,12 +2,23 @@
 
 import math
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
 from vggs.scene.capture import Shot
 from vggs.scene.lens import undistort
-from vggs.scene.pictures import Header, read_header, read_mask, read_photo, resize_mask, turned, unturned
+from vggs.scene.pictures import (
+    HALF_OPAQUE,
+    Header,
+    in_proportion,
+    read_header,
+    read_mask,
+    read_photo,
+    resize_mask,
+    turned,
+    unturned,
+)
 from vggs.scene.prior_checks import load_prior
 from vggs.scene.prior_files import PriorFiles
 from vggs.scene.views import Photo, Prior, View
@@ -34,9 +45,9 @@ def plan(name: str, shot: Shot, prior_files: PriorFiles | None, longest_side: in
     scale = min(1, longest_side / max(width, height))
     size = max(1, round(width * scale)), max(1, round(height * scale))
     camera = shot.camera
-    if camera is None or _in_proportion((camera.width, camera.height), header.size):
+    if camera is None or in_proportion((camera.width, camera.height), header.size):
         return Job(name, shot, header, size, camera is None, prior_files)
-    if header.orientation >= 5 and _in_proportion((camera.height, camera.width), header.size):
+    if header.orientation >= 5 and in_proportion((camera.height, camera.width), header.size):
         return Job(name, shot, header, size, True, prior_files)
     raise VggsError(
         f"{shot.path} is {width}x{height}, but its camera is for {camera.width}x{camera.height}; "
@@ -44,23 +55,13 @@ def plan(name: str, shot: Shot, prior_files: PriorFiles | None, longest_side: in
     )
 
 
-def _in_proportion(first: tuple[int, ...], second: tuple[int, ...]) -> bool:
-    """Whether one scale takes the larger size to within a pixel of the smaller on each side."""
-    return abs(first[0] * second[1] - first[1] * second[0]) <= max(sum(first), sum(second))
-
-
 def decode_photo(job: Job) -> Photo:
-    image, mask = read_photo(job.shot.path, job.size)
+    image, alpha = read_photo(job.shot.path, job.size)
     orientation = job.header.orientation if job.turn else 1
-    if path := job.shot.mask_path:
-        mask = read_mask(path)
-        if _was_made_upright(mask, job):
-            mask = unturned(mask, job.header.orientation)
-        if _in_proportion(job.header.size, mask.shape) and not _in_proportion(
-            job.header.size, mask.shape[::-1]
-        ):
-            raise VggsError(f"{path} lies sideways to its photo; turn it to match")
-        mask = resize_mask(mask, job.size)
+    mask = None if alpha is None else alpha > HALF_OPAQUE
+    if path := job.shot.named_mask or (job.shot.folder_mask if alpha is None else None):
+        mask = _fitted_mask(path, job)
+        alpha = None if alpha is None else alpha * mask
     if mask is not None:
         mask = turned(mask, orientation)
         if not mask.any():
@@ -72,7 +73,29 @@ def decode_photo(job: Job) -> Photo:
             turn(prior.depth, job.header.orientation), turn(prior.confidence, job.header.orientation)
         )
     focal = job.header.focal_per_diagonal
-    return Photo(job.name, turned(image, orientation), mask, prior, focal and focal * math.hypot(*job.size))
+    focal_px = focal and focal * math.hypot(*job.size)
+    alpha = None if alpha is None else turned(alpha, orientation)
+    return Photo(job.name, turned(image, orientation), mask, prior, focal_px, alpha)
+
+
+def _fitted_mask(path: Path, job: Job) -> np.ndarray:
+    """A mask file on the photo's stored pixels. One of another shape may be of a crop, so it is refused."""
+    mask = read_mask(path)
+    if _was_made_upright(mask, job):
+        mask = unturned(mask, job.header.orientation)
+    size = job.header.size
+    # A much reduced photo hides a small crop in its rounding, and the size of its camera does not.
+    if (camera := job.shot.camera) and max(size) < min(max(mask.shape), max(camera.width, camera.height)):
+        size = (camera.height, camera.width) if job.turn else (camera.width, camera.height)
+    if in_proportion(size, mask.shape[::-1]):
+        return resize_mask(mask, job.size)
+    if in_proportion(size, mask.shape):
+        raise VggsError(f"{path} lies sideways to its photo; turn it to match")
+    (rows, columns), (width, height) = mask.shape, size
+    raise VggsError(
+        f"{path} is {columns}x{rows}, which is not the shape of its photo ({width}x{height}); "
+        "crop or resize the mask as the photo was, or remove it"
+    )
 
 
 def _was_made_upright(values: np.ndarray, job: Job) -> bool:
@@ -87,5 +110,6 @@ def decode_view(job: Job) -> View:
     assert job.shot.camera is not None
     photo = decode_photo(job)
     height, width = photo.image.shape[:2]
-    view = View(job.name, job.shot.camera.resized(width, height), photo.image, photo.mask, photo.prior)
+    camera = job.shot.camera.resized(width, height)
+    view = View(job.name, camera, photo.image, photo.mask, photo.prior, photo.alpha)
     return view if job.shot.lens is None else undistort(view, job.shot.lens)

@@ -10,23 +10,27 @@ from pathlib import Path, PurePosixPath
 from vggs.utils.files import reading
 
 PICTURE_SUFFIXES = {
-    ".jpg",
-    ".jpeg",
-    ".png",
-    ".tif",
-    ".tiff",
-    ".bmp",
-    ".webp",
-    ".heic",
-    ".heif",
-    ".ppm",
-    ".pgm",
+    *(".jpg", ".jpeg", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".webp", ".ppm", ".pgm"),
+    *(".heic", ".heif", ".hif", ".avif"),
 }
+"""The pictures that are read."""
+UNREAD_PICTURE_SUFFIXES = {
+    *(".dng", ".arw", ".cr2", ".cr3", ".crw", ".nef", ".nrw", ".orf", ".pef", ".raf", ".raw", ".rw2", ".srw"),
+    *(".3fr", ".gpr", ".iiq", ".x3f", ".exr", ".jxl", ".psd"),
+}
+"""Cameras' RAW files, and other pictures that the user must export first."""
+VIDEO_SUFFIXES = {".mp4", ".mov", ".m4v", ".mkv", ".webm", ".avi", ".mts", ".3gp"}
+"""The clips that frames are picked from."""
 MASK_FOLDERS = ("mask", "masks")
+"""Where a scene's masks may lie; they are written to the first."""
 DEPTH_FOLDER = "depth_vggt"
+"""Holds the priors' depth and confidence."""
 NORMAL_FOLDER = "normal"
+"""Holds the priors' normals."""
 _NOT_PHOTOS = {*MASK_FOLDERS, DEPTH_FOLDER, NORMAL_FOLDER, "sparse", "__MACOSX", "@eaDir"}
+"""Folders that are not searched. Archives from a Mac and Synology's drives leave the last two."""
 _DEEPEST_SUBFOLDER = 4
+"""The levels of folders that are searched, so that a wrong path does not walk a whole disk."""
 
 
 def list_files(folder: Path, suffixes: set[str], depth: int = _DEEPEST_SUBFOLDER) -> list[Path]:

@@ -8,7 +8,9 @@ from vggs.scene.camera import Camera
 from vggs.scene.views import View
 
 _MOST_POINTS = 10_000
+"""Enough for a median or a correlation."""
 _FEWEST_POINTS = 10
+"""In a view, for their median depth to count."""
 _PARALLAX_IN_WIDTHS = 0.1
 """With nothing else to go by, the subject is where it shifts by this much of a photo between the cameras."""
 
@@ -21,11 +23,8 @@ def thinned(points: np.ndarray) -> np.ndarray:
 
 def visible(camera: Camera, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The pixel indices (K, 2) as (x, y), and depths (K,), of those points (N, 3) that are in the frustum."""
-    with np.errstate(over="ignore", invalid="ignore"):
-        pixels, depth = camera.project(points)
-    x, y = pixels.T
-    inside = (depth > 0) & (x >= 0) & (x < camera.width) & (y >= 0) & (y < camera.height)
-    return pixels[inside].astype(np.intp), depth[inside]
+    pixels, depth = camera.project(points[camera.in_frustum(points)])
+    return pixels.astype(np.intp), depth
 
 
 def camera_spread(views: Sequence[View]) -> float:
@@ -89,7 +88,7 @@ def lone_views(views: Sequence[View], points: np.ndarray) -> list[str]:
         rays = view.camera.resized(9, 9).rays().reshape(-1, 3) @ view.camera.rotation
         samples = (view.camera.center + depths[:, None, None] * rays).reshape(-1, 3)
         for other, candidate in enumerate(views):
-            if other != index and len(visible(candidate.camera, samples)[1]):
+            if other != index and candidate.camera.in_frustum(samples).any():
                 shares[[index, other]] = True
                 break
     return [view.name for view, shared in zip(views, shares, strict=True) if not shared]

@@ -13,6 +13,9 @@ from PIL import ExifTags, Image
 from vggs.utils.errors import VggsError
 
 _FULL_FRAME_DIAGONAL_MM = 43.27
+"""Of 35 mm film, to which EXIF refers its focal lengths."""
+HALF_OPAQUE = 127
+"""A pixel whose alpha is above this is inside the mask."""
 
 
 @dataclass(frozen=True)
@@ -26,7 +29,7 @@ class Header:
 
 @contextmanager
 def _opened(path: Path) -> Iterator[Image.Image]:
-    if path.suffix.lower() in (".heic", ".heif"):
+    if path.suffix.lower() in (".heic", ".heif", ".hif"):
         import pillow_heif
 
         pillow_heif.register_heif_opener()
@@ -68,7 +71,7 @@ def unturned(values: np.ndarray, orientation: int) -> np.ndarray:
 
 
 def read_photo(path: Path, size: tuple[int, int]) -> tuple[np.ndarray, np.ndarray | None]:
-    """The stored pixels reduced to `size`: RGB (H, W, 3) uint8, and the mask (H, W) that alpha gives."""
+    """The stored pixels reduced to `size`: RGB (H, W, 3) uint8, and alpha (H, W) unless it is opaque."""
     with _opened(path) as picture:
         # A JPEG decodes several times faster at a half or a quarter of its size.
         _, box = picture.draft(None, size) or (None, None)
@@ -82,7 +85,7 @@ def read_photo(path: Path, size: tuple[int, int]) -> tuple[np.ndarray, np.ndarra
             picture = picture.convert("RGB")
         if picture.size != size or box not in (None, (0, 0, *size)):
             picture = picture.resize(size, Image.Resampling.BICUBIC, box)
-        return np.array(picture), None if alpha is None else resize_mask(alpha > 127, size)
+        return np.array(picture), None if alpha is None else resize_photo(alpha, size)
 
 
 def _alpha(picture: Image.Image) -> np.ndarray | None:
@@ -90,14 +93,14 @@ def _alpha(picture: Image.Image) -> np.ndarray | None:
     if not picture.has_transparency_data:
         return None
     alpha = np.asarray(picture.convert("RGBA").getchannel("A"))
-    return alpha if alpha.min() <= 127 else None
+    return alpha if alpha.min() <= HALF_OPAQUE else None
 
 
 def read_mask(path: Path) -> np.ndarray:
     """(h, w) bool from a picture's alpha, else from what is not black in it."""
     with _opened(path) as picture:
         if (alpha := _alpha(picture)) is not None:
-            return alpha > 127
+            return alpha > HALF_OPAQUE
         if picture.mode in ("1", "L", "F") or picture.mode.startswith("I"):
             values = np.asarray(picture)
         else:
@@ -108,8 +111,26 @@ def read_mask(path: Path) -> np.ndarray:
     return lit if np.count_nonzero(lit) > 1.2 * np.count_nonzero(bright) else bright
 
 
+def resize_photo(image: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """A picture (H, W) or (H, W, C) at a (width, height): averaged where it shrinks, else bicubic."""
+    if image.shape[1::-1] == size:
+        return image
+    shrinks = size[0] * size[1] < image.shape[0] * image.shape[1]
+    return cv2.resize(image, size, interpolation=cv2.INTER_AREA if shrinks else cv2.INTER_CUBIC)
+
+
 def resize_mask(mask: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-    if mask.shape[::-1] == size:
-        return mask
-    interpolation = cv2.INTER_AREA if size[0] < mask.shape[1] else cv2.INTER_LINEAR
-    return cv2.resize(mask.astype(np.uint8) * 255, size, interpolation=interpolation) > 127
+    return mask if mask.shape[::-1] == size else resize_photo(mask * np.uint8(255), size) > HALF_OPAQUE
+
+
+def in_proportion(first: tuple[int, ...], second: tuple[int, ...]) -> bool:
+    """Whether one scale takes the larger size to less than a pixel from the smaller on each side."""
+    return abs(first[0] * second[1] - first[1] * second[0]) < max(sum(first), sum(second))
+
+
+def over_white(image: np.ndarray, alpha: np.ndarray | None) -> np.ndarray:
+    """The uint8 photo (H, W, 3), blended by its alpha (H, W) over white."""
+    if alpha is None:
+        return image
+    white = Image.new("RGB", image.shape[1::-1], "white")
+    return np.asarray(Image.composite(Image.fromarray(image), white, Image.fromarray(alpha)))

@@ -1,4 +1,4 @@
-"""Making other networks' priors meet the contract of `Prior`, and noticing those that cannot."""
+"""Making priors meet the contract of `Prior`, and noticing those that cannot."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -13,13 +13,21 @@ from vggs.scene.views import Prior, View
 from vggs.utils.log import log
 
 RELIABLE_CONFIDENCE = 2.0
+"""On VGGT's scale: the paper's tau for DTU."""
 _ASSUMED_CONFIDENCE = 5.0
+"""For depth that comes without any: above each of the paper's thresholds."""
 _UNRELIABLE_SHARE = 0.2
 """Of a map whose confidence is on another scale."""
 _FEWEST_POINTS = 20
+"""In a view, for their order in depth to judge its prior."""
 _CHECK_WIDTH = 64
+"""Maps are compared at this width in pixels, where their noise has averaged out."""
 _CLEAR_AGREEMENT = 0.5
+"""A correlation that chance does not give."""
 _HIGHEST_VGGT_MEDIAN = 50
+"""A map whose median confidence is higher is on another scale, such as percent or bytes."""
+_MOST_RINGING = 0.15
+"""What bicubic or Lanczos resizing leaves under a map's floor, as a share of what lies above it."""
 
 
 def load_prior(files: PriorFiles) -> Prior | None:
@@ -29,7 +37,7 @@ def load_prior(files: PriorFiles) -> Prior | None:
     negative = depth[known & (depth < 0)]
     if negative.size and negative.min() == negative.max():
         known &= depth > 0  # One negative value marks holes; many mean a shifted depth.
-    if not known.any() or np.ptp(depth[known]) <= 1e-6 * np.abs(depth[known]).max():
+    if not known.any() or _is_constant(depth[known]):
         cause = "is constant" if known.any() else "is all NaN, infinite or zero"
         log.warning(f"{files.depth} {cause}, so this prior is not used")
         return None
@@ -44,6 +52,10 @@ def load_prior(files: PriorFiles) -> Prior | None:
         confidence = _sampled(confidence, depth.shape[::-1])
     confidence[~known] = 0
     return Prior(depth, confidence, _unit_normals(files.normal) if files.normal else None)
+
+
+def _is_constant(values: np.ndarray) -> bool:
+    return bool(np.ptp(values) <= 1e-6 * np.abs(values).max())
 
 
 def _as_float(values: np.ndarray) -> np.ndarray:
@@ -71,7 +83,7 @@ def _on_vggt_scale(stored: np.ndarray, path: Path) -> np.ndarray:
     finite = np.isfinite(confidence)
     values = confidence[finite]
     if not values.size or (stored.dtype.kind == "f" and _could_be_vggt(values)):
-        return np.where(finite, confidence, np.float32(0))
+        return np.where(finite & (confidence != 0), confidence.clip(1), np.float32(0))
     log.info(f"{path} is not on VGGT's scale; its lowest {_UNRELIABLE_SHARE:.0%} counts as unreliable")
     ordered = np.sort(values)
     # Ties share their highest rank, except that the lowest of several values is never trusted.
@@ -82,10 +94,13 @@ def _on_vggt_scale(stored: np.ndarray, path: Path) -> np.ndarray:
 
 
 def _could_be_vggt(values: np.ndarray) -> bool:
-    """VGGT's confidence is 1 + exp(x), and ours may also be 0."""
+    """VGGT's confidence is 1 + exp(x), and ours may also be 0. Resizing leaves some a little under 1."""
     is_a_mask = values.min() == 0 and values.max() == 1
     is_huge = np.median(values[::16]) > _HIGHEST_VGGT_MEDIAN
-    return not (is_a_mask or is_huge or ((values < 1) & (values != 0)).any())
+    excess = values[values != 0] - 1
+    under, over = -excess.clip(max=0).sum(), excess.clip(min=0).sum()
+    rounding = 1e-4 * len(excess)
+    return not (is_a_mask or is_huge) and under <= _MOST_RINGING * over + rounding
 
 
 def _unit_normals(path: Path) -> np.ndarray | None:
@@ -117,6 +132,9 @@ def check_prior(view: View, points: np.ndarray, tau: float = RELIABLE_CONFIDENCE
     prior = view.prior
     if prior is None:
         return view
+    if _is_constant(prior.depth):
+        log.warning(f"the prior depth of {view.name} is constant, so it is not used")
+        return replace(view, prior=None)
     small = view.camera.reduced(max(1, view.camera.width / _CHECK_WIDTH))
     by_points, by_normals = _agreement_with_points(prior, small, points), 0.0
     if prior.normal is not None:
@@ -127,7 +145,7 @@ def check_prior(view: View, points: np.ndarray, tau: float = RELIABLE_CONFIDENCE
     if (by_normals if by_points is None else by_points) < -_CLEAR_AGREEMENT and by_normals < _CLEAR_AGREEMENT:
         log.warning(
             f"the prior of {view.name} falls as distance grows, like inverse depth or disparity, "
-            "so it is not used; save depth instead"
+            "so it is not used; " + ("save depth instead" if prior.origin == "files" else "check the cameras")
         )
         return replace(view, prior=None)
     if by_normals < -_CLEAR_AGREEMENT / 2:
@@ -170,10 +188,12 @@ def _agreement_with_normals(prior: Prior, slopes: np.ndarray) -> float:
 
 def _depth_normals(depth: np.ndarray, camera: Camera) -> np.ndarray:
     """(H, W, 3). An unknown shift changes how far they tilt, not which way."""
+    import torch
+
+    from vggs.scene.surface import depth_normals
+
     small = cv2.resize(depth, (camera.width, camera.height), interpolation=cv2.INTER_AREA)
-    down, right = np.gradient(camera.rays() * (small / small.mean())[..., None], axis=(0, 1))
-    normal = np.cross(down, right)
-    return normal / (_lengths(normal)[..., None] + 1e-30)
+    return depth_normals(torch.from_numpy(small / small.mean()), camera).permute(1, 2, 0).numpy()
 
 
 def _in_our_axes(normal: np.ndarray, slopes: np.ndarray, camera: Camera, name: str) -> np.ndarray:

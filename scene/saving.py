@@ -14,16 +14,21 @@ from vggs.utils.files import write_json
 from vggs.utils.pictures import save_png
 
 
-def save_scene(scene: Scene, folder: Path) -> None:
+def save_scene(scene: Scene, folder: Path, *, keep_alpha: bool = False) -> None:
     """Write `scene`, in the user's frame, into a folder that holds no other scene.
 
     `load_scene` gives back its photos, masks, priors and points bit for bit, and its poses to rounding.
+    With `keep_alpha`, a photo that is masked by its alpha stays so, and gets no mask file.
     """
     scene = to_user_frame(scene)
     views = scene.views + scene.test_views
 
     def save_pictures(view: View) -> None:
-        save_png(folder / "images" / f"{view.name}.png", view.image)
+        path = folder / "images" / f"{view.name}.png"
+        if keep_alpha and view.alpha is not None:
+            save_png(path, np.dstack([view.image, view.alpha]))
+            return
+        save_png(path, view.image)
         if view.mask is not None:
             save_png(folder / MASK_FOLDERS[0] / f"{view.name}.png", view.mask * np.uint8(255))
 

@@ -10,17 +10,23 @@ from vggs.arguments.scene import SceneParams
 from vggs.scene.camera import Camera
 from vggs.scene.capture import Capture, Shot, check_assumed_size, rigid_pose
 from vggs.scene.layout import Layout
+from vggs.scene.lens import Lens, polynomial_lens, split_lens
 from vggs.scene.names import PictureFolder
 from vggs.scene.pictures import read_header
 from vggs.scene.point_cloud import read_points
+from vggs.scene.split import Split, listed_names
 from vggs.scene.strict_json import read_object
 from vggs.utils.files import reading
 from vggs.utils.log import log
 
 _OPENGL_TO_OPENCV = np.array([1.0, -1.0, -1.0])
-_FISHEYE_KEYS = ("k1", "k2", "k3", "k4")
-_OPENCV_KEYS = ("k1", "k2", "p1", "p2", "k3", "k4", "k5", "k6")
+"""The signs that turn a camera's axes."""
+_DISTORTION_PARAMS = ("k1", "k2", "k3", "k4", "p1", "p2")
+"""The order of nerfstudio's distortion_params."""
+_FULL_OPENCV_KEYS = ("k1", "k2", "p1", "p2", "k3", "k4", "k5", "k6")
+"""The order of COLMAP's FULL_OPENCV, where k4 to k6 divide."""
 _PERSPECTIVE_MODELS = ("OPENCV", "FULL_OPENCV", "PINHOLE", "SIMPLE_PINHOLE", "SIMPLE_RADIAL", "RADIAL")
+"""The values of camera_model that are read, besides OPENCV_FISHEYE."""
 
 
 def transforms_files(layout: Layout, params: SceneParams) -> list[Path]:
@@ -44,7 +50,8 @@ def read_transforms(layout: Layout, params: SceneParams, hold_out: bool) -> Capt
                     continue
                 try:
                     camera = _camera(frame, photo)
-                    lens = _lens(frame, camera)
+                    if lens := _lens(frame, camera):
+                        camera, lens = split_lens(lens, camera.world_to_camera)
                 except ValueError as error:
                     raise ValueError(f"{frame['file_path']}: {error}") from error
                 mask = finder.named(frame, "mask_path")
@@ -54,13 +61,23 @@ def read_transforms(layout: Layout, params: SceneParams, hold_out: bool) -> Capt
                     )
                 shots.append(Shot(photo, camera, lens, mask, is_test=path != layout.cameras))
     content = read_object(layout.cameras)
+    split = _split(content, layout.cameras)
     if cloud := finder.named(content, "ply_file_path"):
-        return Capture(shots, missing, *read_points(cloud))
+        return Capture(shots, missing, *read_points(cloud), split)
     if content.get("ply_file_path"):
         log.warning(
             f"{content['ply_file_path']}, named in {layout.cameras}, is missing; going on without points"
         )
-    return Capture(shots, missing)
+    return Capture(shots, missing, split=split)
+
+
+def _split(content: dict[str, Any], path: Path) -> Split | None:
+    """nerfstudio lets its lists overlap. A photo that is trained on is not held out."""
+    train, test, validation = (
+        listed_names(content, f"{part}_filenames", path) for part in ("train", "test", "val")
+    )
+    test = sorted(set(test or validation or ()) - set(train or ()))
+    return Split(path, train, test or None) if train is not None or test else None
 
 
 def read_bounds(path: Path) -> np.ndarray | None:
@@ -89,10 +106,19 @@ def _frames(path: Path) -> list[dict[str, Any]]:
         raise ValueError("frames must be a list of objects")
     if not all(isinstance(frame.get("file_path"), str) for frame in frames):
         raise ValueError("each frame needs a file_path")
-    return [
-        {key: value for key, value in (*content.items(), *frame.items()) if value is not None}
-        for frame in frames
-    ]
+    shared = _spelled_out(content)
+    return [shared | _spelled_out(frame) for frame in frames]
+
+
+def _spelled_out(content: dict[str, Any]) -> dict[str, Any]:
+    """Without nulls, and with a key for each of its distortion_params."""
+    content = {key: value for key, value in content.items() if value is not None}
+    if "distortion_params" not in content:
+        return content
+    values = _numbers(content, "distortion_params")
+    if values.shape != (len(_DISTORTION_PARAMS),):
+        raise ValueError(f"distortion_params must be [{', '.join(_DISTORTION_PARAMS)}]")
+    return content | dict(zip(_DISTORTION_PARAMS, values.tolist(), strict=True))
 
 
 class _Finder:
@@ -162,23 +188,16 @@ def _focal(frame: dict[str, Any], axis: str, side: int) -> float:
     return side / 2 / math.tan(angle / 2)
 
 
-def _lens(frame: dict[str, Any], camera: Camera) -> Any:
-    """A pycolmap.Camera, or None if there is no distortion."""
+def _lens(frame: dict[str, Any], camera: Camera) -> Lens | None:
+    """None if there is no distortion."""
     model = str(frame.get("camera_model", "OPENCV")).strip().upper()
     is_fisheye = model == "OPENCV_FISHEYE" or str(frame.get("is_fisheye")).lower() in ("true", "1")
     if not is_fisheye and model not in _PERSPECTIVE_MODELS:
         raise ValueError(f"camera_model {model} is not supported; use OPENCV or OPENCV_FISHEYE")
-    distortion = [_number(frame, key, 0) for key in (_FISHEYE_KEYS if is_fisheye else _OPENCV_KEYS)]
-    if not is_fisheye and not any(distortion):
-        return None
-    # nerfstudio's k4 multiplies r^8, and OpenCV's divides.
-    if not is_fisheye and model != "FULL_OPENCV" and _number(frame, "k4", 0):
-        raise ValueError("k4 is ambiguous; set camera_model to FULL_OPENCV or OPENCV_FISHEYE")
-    from vggs.utils.colmap import pycolmap
-
-    return pycolmap.Camera(
-        model="OPENCV_FISHEYE" if is_fisheye else "FULL_OPENCV",
-        width=camera.width,
-        height=camera.height,
-        params=[camera.fx, camera.fy, camera.cx, camera.cy, *distortion],
-    )
+    k1, k2, p1, p2, k3, k4, k5, k6 = distortion = [_number(frame, key, 0) for key in _FULL_OPENCV_KEYS]
+    pinhole = camera.fx, camera.fy, camera.cx, camera.cy
+    if is_fisheye:
+        return Lens("OPENCV_FISHEYE", camera.width, camera.height, (*pinhole, k1, k2, k3, k4))
+    if model == "FULL_OPENCV" or k5 or k6:
+        return Lens("FULL_OPENCV", camera.width, camera.height, (*pinhole, *distortion))
+    return polynomial_lens(camera, [k1, k2, k3, k4], [p1, p2]) if any(distortion) else None

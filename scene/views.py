@@ -33,6 +33,7 @@ class Photo:
     prior: Prior | None = None
     focal_px: float | None = None
     """From EXIF, in this image's pixels."""
+    alpha: np.ndarray | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +46,8 @@ class View:
     mask: np.ndarray | None = None
     """(H, W) bool, true on the subject."""
     prior: Prior | None = None
+    alpha: np.ndarray | None = None
+    """(H, W) uint8, if the photo has transparent pixels. `image` holds the colours under it, unblended."""
 
 
 @dataclass(frozen=True, eq=False)

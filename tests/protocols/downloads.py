@@ -102,9 +102,6 @@ def write_dtu_set(scenes, truth, scan_ids):
     for scan_id in scan_ids:
         folder = scenes / f"scan{scan_id}"
         save_scene(scene, folder / "dense")
-        for mask in (folder / "dense" / "mask").iterdir():
-            mask.unlink()
-        (folder / "dense" / "mask").rmdir()
         write_idr(folder, scene.views)
         write_dtu_truth(
             truth, scan_id, true_points(scene) * MM_PER_UNIT + ORIGIN_MM, [ORIGIN_MM - 30, ORIGIN_MM + 30]

@@ -5,6 +5,7 @@ import pytest
 
 from tests.protocols.downloads import world_mat, write_idr, write_tnt_set
 from tests.protocols.plain import random_similarity
+from tests.scene.folders import write_text_model, write_transforms
 from vggs.arguments.scene import SceneParams
 from vggs.cli import main
 from vggs.evaluation.layouts import TntFiles
@@ -65,7 +66,7 @@ def test_dtu_rectified_photos_count_from_one_and_get_a_normalised_frame(full, tm
     assert "--calibration" in complaint(
         "pick-views", "-s", tmp_path / "scan24", "-m", tmp_path / "picked set"
     )
-    assert not list((tmp_path / "picked set").iterdir())
+    assert not (tmp_path / "picked set").exists()
     folder = pick(tmp_path / "scan24", "--calibration", tmp_path, "--views", 0, 2)
     # The generated cameras look at (0, 0, 0.15) from 2.6 away.
     assert_holds(folder, [full.views[0], full.views[2]], np.c_[np.eye(4, 3), [0, 0, 0.15, 1]])
@@ -95,11 +96,41 @@ def test_tnt_photos_without_a_model_need_a_focal_length(full, tmp_path, complain
     assert_holds(pick(source, "--count", 10, "--focal_px", full.views[0].camera.fx), full.views[::3])
 
 
+def test_a_cropped_dtu_download_is_masked_by_its_alpha(full, tmp_path):
+    source, cropped = tmp_path / "scan24", []
+    write_idr(source, full.views)
+    for view in full.views:
+        camera = replace(view.camera, width=30, height=20, cx=view.camera.cx - 2, cy=view.camera.cy - 4)
+        cropped.append(replace(view, camera=camera, image=view.image[4:, 2:], mask=view.mask[4:, 2:]))
+        rgba = np.dstack([cropped[-1].image, cropped[-1].mask * np.uint8(255)])
+        save_png(source / "images" / f"{view.name}.png", rgba)
+    write_colmap(source / "sparse" / "0", cropped, full.points, full.colors)
+    folder = pick(source)
+    for picked, view in zip(assert_holds(folder, cropped[22::3]).views, cropped[22::3], strict=True):
+        np.testing.assert_array_equal(picked.mask, view.mask)
+        np.testing.assert_array_equal(picked.alpha, view.mask * 255)
+    assert (folder / "mask" / "0022.png").read_bytes() == (source / "mask" / "022.png").read_bytes()
+
+
+@pytest.mark.parametrize("write", [write_text_model, write_transforms])
+def test_any_scene_with_cameras_is_picked_from(full, tmp_path, write, complaint):
+    source = tmp_path / "garden"
+    source.mkdir()
+    write(source, full)
+    save_png(source / "images" / "0000 unregistered.png", full.views[0].image)
+    save_png(source / "masks" / "0010.png", full.views[10].mask)
+    words = ["pick-views", "-s", source, "-m", tmp_path / "out"]
+    assert "give --count" in complaint(*words)
+    assert "--focal_px is for" in complaint(*words, "--count", 3, "--focal_px", 50)
+    scene = assert_holds(pick(source, "--count", 3), full.views[::10])
+    np.testing.assert_array_equal(scene.views[1].mask, full.views[10].mask)
+
+
 def test_nothing_is_replaced_and_views_must_exist(full, tmp_path, complaint):
     source = tmp_path / "scan24"
     write_idr(source, full.views)
     assert pick(source) == pick(source)
     words = ["pick-views", "-s", source, "-m"]
     assert "not this pick" in complaint(*words, tmp_path / "picked set", "--views", 1, 2)
-    assert "into the download" in complaint(*words, tmp_path)
+    assert "into the full scene" in complaint(*words, tmp_path)
     assert "0 to 29" in complaint(*words, tmp_path / "out", "--views", 23, 24, 33)

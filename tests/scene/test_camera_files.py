@@ -49,6 +49,24 @@ def test_nerfstudio_with_values_for_each_frame_masks_and_points(tmp_path):
     np.testing.assert_array_equal(scene.points, small_scene().points)
 
 
+@pytest.mark.parametrize(
+    ("lists", "test"),
+    [
+        ({"train": [0, 2], "test": [1], "val": [3]}, ["0001"]),
+        ({"train": [0, 2], "val": [3]}, ["0003"]),
+        ({"train": [0, 2], "test": [0, 1, 2]}, ["0001"]),
+        ({"train": [0, 2]}, []),
+        ({"test": [1, 3]}, ["0001", "0003"]),
+    ],
+)
+def test_nerfstudios_lists_split_the_photos(tmp_path, lists, test):
+    keys = {f"{part}_filenames": [f"images/{n:04}.png" for n in numbers] for part, numbers in lists.items()}
+    write_transforms(tmp_path, small_scene(4), **keys)
+    scene = load(tmp_path)
+    assert [view.name for view in scene.views] == ["0000", "0002"]
+    assert [view.name for view in scene.test_views] == test
+
+
 def test_blender(tmp_path):
     for part, views in (("train", VIEWS[:2]), ("test", VIEWS[2:])):
         frames = []
@@ -89,6 +107,7 @@ def test_aabb_range(tmp_path, beside_colmap):
         ("[0.0, 0.0, 0.0, 1.0]", "[1.0, 0.0, 0.0, 1.0]", "the last 0, 0, 0, 1"),
         ('"cx"', '"camera_model": "EQUIRECTANGULAR", "cx"', "not supported"),
         ('"cx"', '"aabb_range": [0, 1], "cx"', "aabb_range must be"),
+        ('"cx"', '"distortion_params": [0, 1], "cx"', "distortion_params must be"),
         (".png", "_x.png", "none of its photos"),
     ],
 )

@@ -1,9 +1,11 @@
+from dataclasses import replace
+
 import numpy as np
-import pycolmap
 import pytest
 
 from tests.scene.folders import assert_same_views, edit, load, refusal, small_scene, write_text_model
 from vggs.scene.point_cloud import read_points, write_points
+from vggs.utils.colmap import pycolmap
 
 
 def to_binary(sparse):
@@ -111,6 +113,34 @@ def test_half_a_model_is_not_taken_for_photos_alone(tmp_path):
 def test_panoramas_are_refused(tmp_path):
     write_text_model(tmp_path, lens="EQUIRECTANGULAR 64 48 64 48")
     assert "EQUIRECTANGULAR cameras are not supported" in refusal(tmp_path)
+
+
+@pytest.mark.parametrize("binary", [False, True])
+@pytest.mark.parametrize("largest", ["0", "1", "10"])
+def test_the_largest_of_several_models_is_read(tmp_path, binary, largest):
+    scene = small_scene(4)
+    for name in "0", "1", "10":
+        sparse = write_text_model(
+            tmp_path, scene if name == largest else replace(scene, views=scene.views[:2])
+        )
+        if binary:
+            to_binary(sparse)
+        (sparse / name).mkdir()
+        for path in sparse.glob("*.*"):
+            path.rename(sparse / name / path.name)
+    assert_same_views(load(tmp_path).views, scene.views)
+
+
+@pytest.mark.parametrize("subfolder", ["", "0"])
+def test_vggts_cloud_serves_a_model_without_points(tmp_path, subfolder):
+    sparse = write_text_model(tmp_path)
+    (sparse / subfolder).mkdir(exist_ok=True)
+    for path in sparse.glob("*.txt"):
+        path.rename(sparse / subfolder / path.name)
+    write_points(sparse / "points.ply", small_scene().points[:7], small_scene().colors[:7])
+    assert len(load(tmp_path).points) == len(small_scene().points)
+    (sparse / subfolder / "points3D.txt").write_text("")
+    np.testing.assert_array_equal(load(tmp_path).points, small_scene().points[:7])
 
 
 def test_the_ply_is_preferred(tmp_path):

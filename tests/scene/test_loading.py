@@ -1,6 +1,8 @@
 """Layouts, splits, limits, and saving."""
 
 import json
+import re
+import shutil
 import subprocess
 import sys
 from dataclasses import replace
@@ -61,19 +63,23 @@ def test_readers_are_tried_in_order(tmp_path, caplog):
 
 
 @pytest.mark.parametrize("given", ["", "dense"])
-def test_masks_lie_beside_dense(tmp_path, given):
+def test_masks_beside_dense_are_never_used(tmp_path, given, caplog):
     write_text_model(tmp_path / "dense")
     save_picture(tmp_path / "mask" / "002.png", SCENE.views[2].mask)
+    assert load(tmp_path / given).views[2].mask is None
+    assert "mask is not used" in caplog.text
+    assert tmp_path / "mask" / "002.png" not in input_files(tmp_path / given, SceneParams())
+    (tmp_path / "mask").rename(tmp_path / "dense" / "mask")
     np.testing.assert_array_equal(load(tmp_path / given).views[2].mask, SCENE.views[2].mask)
-    assert tmp_path / "mask" / "002.png" in input_files(tmp_path / given, SceneParams())
 
 
 def test_dense_may_be_a_link_and_the_path_relative(tmp_path, monkeypatch):
     write_text_model(tmp_path / "elsewhere")
-    save_picture(tmp_path / "scan" / "mask" / "0002.png", SCENE.views[2].mask)
+    (tmp_path / "scan").mkdir()
+    (tmp_path / "scan" / "split.json").write_text('{"test": ["0002"]}')
     (tmp_path / "scan" / "dense").symlink_to(tmp_path / "elsewhere")
     monkeypatch.chdir(tmp_path)
-    assert load(Path("scan")).views[2].mask is not None
+    assert names(load(Path("scan")).test_views) == ["0002"]
     relative, absolute = (input_files(base / "scan" / "dense", SceneParams()) for base in (Path(), tmp_path))
     assert [tmp_path / path for path in relative] == absolute
 
@@ -139,12 +145,57 @@ def test_every_eighth_photo_is_held_out(tmp_path):
         ({"test": ["0001"]}, ["0000", "0002", "0003"]),
     ],
 )
-def test_split_json(tmp_path, split, train):
+@pytest.mark.parametrize("hold_out", [False, True])
+def test_split_json_is_followed_with_or_without_eval(tmp_path, split, train, hold_out):
     write_text_model(tmp_path, small_scene(4))
     (tmp_path / "split.json").write_text(json.dumps(split))
-    scene = load(tmp_path, hold_out=True)
+    scene = load(tmp_path, hold_out)
     assert (names(scene.views), names(scene.test_views)) == (train, ["0001"])
-    assert len(load(tmp_path).views) == 4
+    shutil.rmtree(tmp_path / "sparse")
+    photos = names(load(tmp_path, hold_out))
+    assert photos == sorted([*train, "0001"])
+    placed = replace(scene, views=[view for view in small_scene(4).views if view.name in photos])
+    scene = hold_out_views(placed, tmp_path, hold_out)
+    assert (names(scene.views), names(scene.test_views)) == (train, ["0001"])
+
+
+def test_a_split_without_test_photos_holds_the_others_out_only_for_eval(tmp_path):
+    write_text_model(tmp_path)
+    assert not hold_out_views(SCENE, tmp_path, hold_out=False).test_views
+    (tmp_path / "split.json").write_text('{"train": ["0000", "0002"]}')
+    assert [names(load(tmp_path, hold_out).test_views) for hold_out in (False, True)] == [[], ["0001"]]
+    assert names(load(tmp_path).views) == ["0000", "0002"]
+
+
+def test_a_list_of_photos_is_read_as_a_folder_of_just_those(tmp_path):
+    photos = [tmp_path / name for name in write_photos(tmp_path, small_scene(4))]
+    save_picture(tmp_path / "mask" / "0001.png", SCENE.views[1].mask)
+    (tmp_path / "split.json").write_text('{"test": ["0001"]}')
+    listed = [photos[3], photos[1], tmp_path / "mask", tmp_path / "split.json", tmp_path / "mask/../0001.png"]
+    first, second = load(listed)
+    assert (first.name, second.name, second.mask) == ("0001", "0003", None)
+    np.testing.assert_array_equal(first.mask, SCENE.views[1].mask)
+    assert input_files(listed, SceneParams()) == [photos[1], photos[3], tmp_path / "mask" / "0001.png"]
+    assert names(load([tmp_path / "000[02].png"])) == names(load(tmp_path / "*[02].png")) == ["0000", "0002"]
+    assert "only one photo" in refusal(photos[:1])
+    assert "cannot find" in refusal([*photos, tmp_path / "typo.png"])
+    assert "is a photo" in refusal([tmp_path, tmp_path / "mask"])
+
+
+def test_listed_photos_of_one_name_stay_apart(tmp_path):
+    photos = [tmp_path / name for name in write_photos(tmp_path, SCENE, ["a/x.png", "b/x.png", "b/y.png"])]
+    assert names(load(photos)) == ["a/x", "b/x", "b/y"]
+
+
+def test_raw_files_are_named_with_the_remedy(tmp_path, caplog):
+    raw = [tmp_path / name for name in ("0000.DNG", "b.cr3")]
+    for path in raw:
+        path.touch()
+    for source in tmp_path, raw:
+        assert re.search(r"0000.DNG, b.cr3 .*export them as JPEG", refusal(source))
+    write_photos(tmp_path, SCENE)
+    assert len(load(tmp_path)) == 3
+    assert "left out 1 photos: CR3 files are not read (b.cr3" in caplog.text
 
 
 @pytest.mark.parametrize(

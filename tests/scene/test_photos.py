@@ -34,7 +34,7 @@ def exif_with(orientation):
     exif = Image.Exif()
     exif[ExifTags.Base.Orientation] = orientation
     exif.get_ifd(ExifTags.IFD.Exif)[ExifTags.Base.FocalLengthIn35mmFilm] = 26
-    return exif
+    return exif.tobytes()
 
 
 @pytest.mark.parametrize(
@@ -47,8 +47,9 @@ def exif_with(orientation):
         (".tif", Image.fromarray(IMAGE).convert("CMYK"), IMAGE, 0),
         (".JPG", Image.fromarray(SMOOTH).convert("CMYK"), SMOOTH, 2),
         (".HEIC", SMOOTH, SMOOTH, 2),
+        (".avif", SMOOTH, SMOOTH, 2),
     ],
-    ids=["grey", "opaque RGBA", "palette", "16-bit grey", "CMYK TIFF", "CMYK JPEG", "HEIC"],
+    ids=["grey", "opaque RGBA", "palette", "16-bit grey", "CMYK TIFF", "CMYK JPEG", "HEIC", "AVIF"],
 )
 def test_modes(tmp_path, suffix, stored, expected, tolerance):
     pillow_heif.register_heif_opener()
@@ -86,7 +87,7 @@ def test_names_stay_unique(tmp_path):
     assert [photo.name for photo in load(tmp_path)] == ["a.png", "a.tif", "b"]
 
 
-@pytest.mark.parametrize("suffix", [".jpg", ".png", ".tif"])
+@pytest.mark.parametrize("suffix", [".jpg", ".png", ".tif", ".avif"])
 @pytest.mark.parametrize("orientation", range(1, 9))
 def test_photos_alone_are_turned_upright(tmp_path, orientation, suffix):
     write_photos(tmp_path, small_scene())
@@ -164,7 +165,7 @@ WHITE = MASK.astype(np.uint8) * 255
         ("mask/0001.png", MASK.astype(np.uint16) * 65535),
         ("masks/0001.png.png", WHITE),
         ("mask/0001.jpg.png", np.dstack([WHITE * 0, WHITE, WHITE * 0])),
-        ("mask/001.png", WHITE.repeat(3, 0).repeat(2, 1)),
+        ("mask/001.png", WHITE.repeat(3, 0).repeat(3, 1)),
         ("mask/1.jpg", WHITE),
         ("mask/0001.png", np.dstack([IMAGE, WHITE])),
         ("mask/0001.png", np.dstack([WHITE, WHITE, WHITE, np.full_like(WHITE, 255)])),
@@ -179,6 +180,28 @@ def test_masks(tmp_path, name, stored):
     first, masked, last = load(tmp_path).views
     np.testing.assert_array_equal(masked.mask, MASK)
     assert first.mask is last.mask is None
+
+
+def test_alpha_beats_a_mask_file_as_in_the_cropped_dtu_download(tmp_path):
+    write_text_model(tmp_path)
+    for view in VIEWS:
+        save_picture(
+            tmp_path / "images" / f"{view.name}.png", np.dstack([view.image, view.mask * np.uint8(255)])
+        )
+        save_picture(tmp_path / "mask" / f"{view.name[1:]}.png", np.pad(view.mask, [(4, 0), (2, 0)]))
+    for view, expected in zip(load(tmp_path).views, VIEWS, strict=True):
+        np.testing.assert_array_equal(view.mask, expected.mask)
+
+
+@pytest.mark.parametrize("photo_size", [(1554, 1162), (777, 581), (194, 145)])
+def test_a_mask_from_before_a_crop_is_never_stretched(tmp_path, photo_size):
+    write_text_model(tmp_path, lens="PINHOLE 1554 1162 2800 2800 777 581")
+    for view in VIEWS:
+        save_picture(tmp_path / "images" / f"{view.name}.png", Image.new("L", photo_size))
+    save_picture(tmp_path / "mask" / "0001.png", Image.new("1", (1600, 1200), 1))
+    assert "0001.png is 1600x1200, which is not the shape of its photo (1554x1162)" in refusal(tmp_path)
+    save_picture(tmp_path / "mask" / "0001.png", Image.new("1", (1024, 766), 1))
+    assert load(tmp_path).views[1].mask.shape == photo_size[::-1]
 
 
 def test_masks_counted_from_another_number_are_refused(tmp_path):

@@ -75,11 +75,31 @@ def test_depth_shifted_below_zero_stays_whole(tmp_path):
     assert np.ptp(prior.depth - DEPTH) < 1e-5
 
 
-@pytest.mark.parametrize("confidence", [RAMP, RAMP * 9 - 5, (RAMP * 255).astype(np.uint8), 100 + RAMP * 900])
+@pytest.mark.parametrize(
+    "confidence",
+    [
+        RAMP,
+        0.9 + RAMP / 10,
+        RAMP * 1.1,
+        RAMP * 3,
+        RAMP * 9 - 5,
+        (RAMP * 255).astype(np.uint8),
+        100 + RAMP * 900,
+    ],
+)
 def test_confidence_on_another_scale_is_cut_by_quantile(tmp_path, confidence):
     reliable = prior_from(tmp_path, conf=confidence).confidence > 2
     assert reliable[RAMP > 0.21].all()
     assert not reliable[RAMP < 0.19].any()
+
+
+@pytest.mark.parametrize("peak", [0.001, 0.5, 20])
+@pytest.mark.parametrize("interpolation", [cv2.INTER_CUBIC, cv2.INTER_LANCZOS4])
+def test_resizing_does_not_hide_vggts_scale(tmp_path, peak, interpolation):
+    patches = np.random.default_rng(0).random((6, 8)).repeat(4, 0).repeat(4, 1) > 0.65
+    resized = cv2.resize(1 + np.float32(peak) * patches, DEPTH.shape[::-1], interpolation=interpolation)
+    assert resized.min() < 1
+    np.testing.assert_array_equal(prior_from(tmp_path, conf=resized).confidence, resized.clip(1))
 
 
 @pytest.mark.parametrize("dtype", [bool, np.float32])

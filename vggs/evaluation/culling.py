@@ -8,10 +8,12 @@ from vggs.evaluation.layouts import DtuFiles
 from vggs.scene.camera import Camera
 from vggs.scene.idr import read_idr
 from vggs.scene.masks import find_masks
-from vggs.scene.pictures import read_mask, resize_mask
+from vggs.scene.pictures import in_proportion, read_mask, resize_mask
 from vggs.utils.errors import VggsError
+from vggs.utils.files import reading
 
 DILATION_PX = 24
+"""The radius of the disk by which those papers grow each mask."""
 
 
 def cull_by_masks(vertices: np.ndarray, faces: np.ndarray, files: DtuFiles) -> tuple[np.ndarray, np.ndarray]:
@@ -26,7 +28,8 @@ def cull_by_masks(vertices: np.ndarray, faces: np.ndarray, files: DtuFiles) -> t
     kept = np.ones(len(vertices), bool)
     for shot in shots:
         assert shot.camera is not None
-        kept &= passes_mask(vertices, shot.camera, read_mask(masks[shot.path.stem]))
+        with reading(path := masks[shot.path.stem]):
+            kept &= passes_mask(vertices, shot.camera, read_mask(path))
     return vertices[kept], (np.cumsum(kept) - 1)[faces[kept[faces].all(1)]]
 
 
@@ -35,10 +38,12 @@ def passes_mask(points: np.ndarray, camera: Camera, mask: np.ndarray) -> np.ndar
     from scipy.ndimage import distance_transform_edt
 
     height, width = mask.shape
-    if abs(height * camera.width / width - camera.height) <= 1:
+    if in_proportion((width, height), (camera.width, camera.height)):
         mask = resize_mask(mask, (camera.width, camera.height))
     else:
         # Some downloads crop the photos, and leave the masks and cameras.npz whole.
+        if width < camera.width or height < camera.height:
+            raise ValueError(f"it is {width}x{height}, which fits neither its photo nor one before a crop")
         camera = replace(camera, width=width, height=height)
     dilated = (distance_transform_edt(~mask) <= DILATION_PX) & mask.any()
     pixels = camera.project(points)[0]

@@ -1,6 +1,6 @@
-"""Sparse scenes in the authors' layouts, picked out of a full DTU or Tanks and Temples download.
+"""Sparse scenes picked out of full ones: DTU and Tanks and Temples in the authors' layouts, or any other.
 
-A download's points and priors were made from all its photos, so they are left behind.
+A full scene's points and priors were made from all its photos, so they are left behind.
 """
 
 import re
@@ -24,8 +24,9 @@ from vggs.scene.colmap import read_colmap
 from vggs.scene.decoding import decode_view, plan
 from vggs.scene.idr import read_idr
 from vggs.scene.layout import Layout, find_layout
+from vggs.scene.loading import in_threads, named_shots, read_capture
 from vggs.scene.masks import find_masks
-from vggs.scene.names import PICTURE_SUFFIXES, list_files
+from vggs.scene.names import MASK_FOLDERS
 from vggs.scene.pictures import read_header
 from vggs.scene.saving import save_scene
 from vggs.scene.transforms_json import read_bounds
@@ -35,8 +36,11 @@ from vggs.utils.files import PARTIAL_PREFIX, read_json, reading, write_json
 from vggs.utils.log import log
 
 DTU_VIEWS = (22, 25, 28)
+"""The paper's, which overlap little."""
 _RECORD = "picked_views.json"
+"""Says which pick a folder holds."""
 _EVEN_LIGHT = "rect_*_3_r5000.png"
+"""DTU's Rectified photos under light 3, where all the lamps are on."""
 _SAME_CAMERA = 0.02
 """Two models agree on a camera if its centres differ by less than this share of the cameras' spread."""
 
@@ -56,11 +60,21 @@ class Choice:
 def pick_views(source: Path, target: Path, choice: Choice) -> None:
     """Write the folder `target`, whole or not at all. One that holds the same pick is left as it is."""
     layout, tnt = find_layout(source, SceneParams()), TntFiles(source)
-    photos = sorted(layout.images.glob(_EVEN_LIGHT)) or _in_order(list_files(layout.images, PICTURE_SUFFIXES))
-    views = _chosen_views(choice, len(photos), source, () if tnt.log.is_file() else DTU_VIEWS)
+    is_tnt = tnt.log.is_file()
+    is_dtu = not is_tnt and layout.kind != "transforms.json" and _has_dtu_cameras(layout, choice)
+    if is_tnt or is_dtu:
+        photos = sorted(layout.images.glob(_EVEN_LIGHT)) or _in_order(layout.photos())
+    else:
+        shots = _posed_shots(layout)
+        photos = _in_order(list(shots))
+    if choice.calibration and not (is_dtu and layout.kind == "photos"):
+        raise VggsError(f"--calibration is for DTU's photos without cameras, and {source} has its own")
+    if choice.focal_px and not (is_tnt and layout.kind != "COLMAP"):
+        raise VggsError(f"--focal_px is for Tanks and Temples' photos without a model, unlike {source}")
+    views = _chosen_views(choice, len(photos), source, DTU_VIEWS if is_dtu else ())
     record = {"views": views, "photos": [photos[view].name for view in views], "focal_px": choice.focal_px}
     if target.resolve().is_relative_to(source.resolve()):
-        raise VggsError(f"{target} would be written into the download; give -m another folder")
+        raise VggsError(f"{target} would be written into the full scene; give -m another folder")
     if target.exists():
         if not (target / _RECORD).is_file() or read_json(target / _RECORD) != record:
             raise VggsError(f"{target} exists and is not this pick; give -m another folder")
@@ -71,15 +85,37 @@ def pick_views(source: Path, target: Path, choice: Choice) -> None:
         with TemporaryDirectory(prefix=PARTIAL_PREFIX, dir=target.parent) as temporary:
             folder = Path(temporary) / target.name
             folder.mkdir()
-            if tnt.log.is_file():
+            if is_tnt:
                 _write_tnt(layout, tnt, photos, views, choice.focal_px, folder)
-            else:
+            elif is_dtu:
                 _write_dtu(layout, photos, views, choice.calibration, folder)
+            else:
+                picked = _decode(dict(shots[photos[view]] for view in views))
+                save_scene(Scene(picked, bounds=_bounds(layout)), folder, keep_alpha=True)
             write_json(folder / _RECORD, record)
             folder.rename(target)
     except OSError as error:
         raise VggsError(f"cannot write {target}: {error}") from error
     log.info(f"{target}: views {', '.join(map(str, views))} of {len(photos)}")
+
+
+def _has_dtu_cameras(layout: Layout, choice: Choice) -> bool:
+    return bool(choice.calibration or layout.find("cameras.npz"))
+
+
+def _posed_shots(layout: Layout) -> dict[Path, tuple[str, Shot]]:
+    """Each photo that has a camera, with its name."""
+    if layout.kind == "photos":
+        raise VggsError(
+            f"{layout.root} has no cameras; for DTU's Rectified photos, give the cal18 folder with "
+            "--calibration, and for your own, give vggs reconstruct -s the photos that you want"
+        )
+    shots = named_shots(read_capture(layout, SceneParams(), hold_out=False), layout)
+    return {shot.path: (name, shot) for name, shot in shots.items()}
+
+
+def _bounds(layout: Layout) -> np.ndarray | None:
+    return read_bounds(path) if (path := layout.find("transforms.json")) else None
 
 
 def _in_order(photos: list[Path]) -> list[Path]:
@@ -107,18 +143,26 @@ def _picked_shots(shots: list[Shot], photos: list[Path], layout: Layout) -> list
     return [by_path[photo] for photo in photos]
 
 
-def _decode(shots: list[Shot]) -> list[View]:
-    return [decode_view(plan(shot.path.stem, shot, None, SceneParams.max_photo_size)) for shot in shots]
+def _decode(shots: dict[str, Shot]) -> list[View]:
+    jobs = [plan(name, shot, None, SceneParams.max_photo_size) for name, shot in shots.items()]
+    return in_threads(decode_view, jobs)
 
 
-def _masks(layout: Layout, photos: list[Path]) -> dict[str, Path]:
-    return find_masks(layout.masks, [photo.stem for photo in photos]) if layout.masks else {}
+def _decode_masked(shots: list[Shot], layout: Layout, photos: list[Path]) -> list[View]:
+    masks = _masks(layout.masks, photos)
+    return _decode({shot.path.stem: replace(shot, folder_mask=masks.get(shot.path.stem)) for shot in shots})
+
+
+def _masks(folder: Path | None, photos: list[Path]) -> dict[str, Path]:
+    return find_masks(folder, [photo.stem for photo in photos]) if folder else {}
 
 
 def _write_dtu(
     layout: Layout, photos: list[Path], views: list[int], calibration: Path | None, folder: Path
 ) -> None:
-    picked, masks = [photos[view] for view in views], _masks(layout, photos)
+    picked = [photos[view] for view in views]
+    # These go with cameras.npz, for --mask_cull. They may be of the photos before a crop.
+    masks = _masks(layout.find(*MASK_FOLDERS), photos)
     (folder / "images").mkdir()
     for photo in picked:
         shutil.copyfile(photo, folder / "images" / photo.name)
@@ -127,13 +171,9 @@ def _write_dtu(
             shutil.copyfile(mask, folder / "mask" / f"{photo.stem}{mask.suffix}")
     if cameras := layout.find("cameras.npz"):
         projections, scale = _read_matrices(cameras, len(photos))
-    elif calibration:
-        projections, scale = _read_calibration(calibration, photos)
     else:
-        raise VggsError(
-            f"{layout.root} has neither DTU's cameras.npz nor {TntFiles(layout.root).log.name}; "
-            "for DTU's Rectified photos, give the cal18 folder with --calibration"
-        )
+        assert calibration is not None
+        projections, scale = _read_calibration(calibration, photos)
     matrices: dict[str, np.ndarray] = {}
     for number, view in enumerate(views):
         matrices |= {f"world_mat_{number}": projections[view], f"scale_mat_{number}": scale}
@@ -143,7 +183,7 @@ def _write_dtu(
         shots = _picked_shots(read_colmap(layout.cameras, layout.images).shots, picked, layout)
     else:
         shots = read_idr(folder / "cameras.npz", folder / "images").shots
-    save_scene(Scene(_decode(shots)), folder / "dense")
+    save_scene(Scene(_decode_masked(shots, layout, photos)), folder / "dense", keep_alpha=True)
 
 
 def _read_matrices(path: Path, count: int) -> tuple[list[np.ndarray], np.ndarray]:
@@ -198,15 +238,12 @@ def _write_tnt(
     else:
         raise VggsError(f"{layout.root} has no COLMAP model and its log holds poses alone; give --focal_px")
 
-    masks = _masks(layout, photos)
-    decoded = _decode([replace(shot, mask_path=masks.get(shot.path.stem)) for shot in shots])
-    bounds_file = layout.find("transforms.json")
-    if (bounds := read_bounds(bounds_file) if bounds_file else None) is not None:
+    decoded = _decode_masked(shots, layout, photos)
+    if (bounds := _bounds(layout)) is not None:
         corners = transform(np.array(list(product(*bounds.T))), to_log)
         bounds = np.array([corners.min(0), corners.max(0)])
-    save_scene(
-        Scene([replace(view, camera=_moved(view.camera, to_log)) for view in decoded], bounds=bounds), folder
-    )
+    moved = [replace(view, camera=_moved(view.camera, to_log)) for view in decoded]
+    save_scene(Scene(moved, bounds=bounds), folder, keep_alpha=True)
     for path in files.scan, files.crop, files.log_to_scan, files.log:
         if path.is_file():
             shutil.copyfile(path, folder / path.name)

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING
 
 from vggs.arguments.priors import PriorParams
 from vggs.priors.weights import WeightsUnavailable, find_weights
+from vggs.scene.pictures import over_white
+from vggs.scene.prior_checks import RELIABLE_CONFIDENCE, check_prior
 from vggs.scene.views import Photo, Scene, View
 from vggs.utils.errors import VggsError
 from vggs.utils.log import log
@@ -43,16 +45,28 @@ def run_network(loaded: Scene | list[Photo], params: PriorParams, device: "torch
         return []
     from vggs.priors.vggt.inference import predict
 
-    priors, cameras = predict([view.image for view in views], weights, params.vggt_size, device)
+    images = [over_white(view.image, view.alpha) for view in views]
+    priors, cameras = predict(images, weights, params.vggt_size, device)
     return [
         View(view.name, camera, view.image, prior=replace(prior, origin="vggt"))
         for view, camera, prior in zip(views, cameras, priors, strict=True)
     ]
 
 
-def with_network_priors(loaded: Scene | list[Photo], guess: Sequence[View]) -> Scene | list[Photo]:
-    """Each photo that has no prior of its own gets the network's."""
+def with_network_priors(
+    loaded: Scene | list[Photo], guess: Sequence[View], tau: float = RELIABLE_CONFIDENCE
+) -> Scene | list[Photo]:
+    """Each photo that has no prior of its own gets the network's.
+
+    A scene's new priors are checked as files are. Photos alone need `check_prior` once they have cameras.
+    """
     priors = {view.name: view.prior for view in guess}
     if isinstance(loaded, Scene):
-        return replace(loaded, views=[replace(v, prior=v.prior or priors.get(v.name)) for v in loaded.views])
+        views = [
+            view
+            if view.prior
+            else check_prior(replace(view, prior=priors.get(view.name)), loaded.points, tau)
+            for view in loaded.views
+        ]
+        return replace(loaded, views=views)
     return [replace(photo, prior=photo.prior or priors.get(photo.name)) for photo in loaded]
