@@ -7,6 +7,8 @@ from dataclasses import dataclass
 class SceneParams:
     images: str = "images"
     """The folder of photos inside the scene."""
+    video_frames: int = 20
+    """The most frames to pick from a video."""
     max_photo_size: int = 4096
     """Photos with a longer side are reduced to this as they are read."""
     max_views: int = 200

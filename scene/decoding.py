@@ -15,6 +15,7 @@ from vggs.scene.pictures import (
     read_header,
     read_mask,
     read_photo,
+    reduced_size,
     resize_mask,
     turned,
     unturned,
@@ -42,8 +43,7 @@ def plan(name: str, shot: Shot, prior_files: PriorFiles | None, longest_side: in
     """Read the photo's header alone, and check it against the camera."""
     header = read_header(shot.path)
     width, height = header.size
-    scale = min(1, longest_side / max(width, height))
-    size = max(1, round(width * scale)), max(1, round(height * scale))
+    size = reduced_size(header.size, longest_side)
     camera = shot.camera
     if camera is None or in_proportion((camera.width, camera.height), header.size):
         return Job(name, shot, header, size, camera is None, prior_files)

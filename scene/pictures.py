@@ -111,6 +111,11 @@ def read_mask(path: Path) -> np.ndarray:
     return lit if np.count_nonzero(lit) > 1.2 * np.count_nonzero(bright) else bright
 
 
+def reduced_size(size: tuple[int, int], longest_side: int) -> tuple[int, int]:
+    scale = min(1, longest_side / max(size))
+    return max(1, round(size[0] * scale)), max(1, round(size[1] * scale))
+
+
 def resize_photo(image: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     """A picture (H, W) or (H, W, C) at a (width, height): averaged where it shrinks, else bicubic."""
     if image.shape[1::-1] == size:
