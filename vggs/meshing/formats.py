@@ -18,7 +18,7 @@ _CHANNELS = ("red", "green", "blue")
 """A PLY's names for a vertex's colour."""
 _FLOAT32_REACH = 64
 """Single precision serves a mesh that lies within this many of its own sizes from the origin."""
-_JPEG = {"quality": 92, "subsampling": 0}
+_JPEG = {"quality": 88, "subsampling": 0}
 """How a texture is compressed. Colour keeps its full resolution, or it would bleed between charts."""
 _UNLIT = "KHR_materials_unlit"
 """The glTF extension that asks a viewer to add no light."""

@@ -1,0 +1,1 @@
+"""From a run's results to things that people use: a textured model, a print, a turntable."""
