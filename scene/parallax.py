@@ -1,6 +1,6 @@
 """How far the viewpoint moves through a clip, from corners that are tracked from frame to frame.
 
-Lengths are in longer sides of the picture. Parallax is the motion that no turn or zoom of the camera explains.
+Lengths are in longer sides of the picture. Parallax is the motion that no turn or zoom explains.
 """
 
 from dataclasses import dataclass
@@ -8,6 +8,8 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 from scipy.optimize import least_squares
+
+from vggs.scene.pictures import resize_photo
 
 TRACKING_SIDE = 384
 """The longer side, in pixels, of the frames to track in."""
@@ -27,6 +29,8 @@ _STEP_SHIFT = 0.3
 """A shift of the whole picture by this much is a step too, so that neighbouring frames overlap."""
 _JUMP_STEPS = 5
 """What a move counts for when tracking fails, as at a cut."""
+_NEW_PICTURE = 3
+"""The grey levels by which two thumbnails of different pictures differ, on average."""
 _LEG_PARALLAX, _LEG_SHIFT = 0.01, 0.2
 """Motion is measured from the start of a leg, so that a shaking hand adds none. Either of these ends one."""
 _LEG_BODY_MOTION = 0.012
@@ -68,7 +72,7 @@ class Odometer:
         """How many frames later it wants the next."""
         self._legs: list[_Motion] = [_Motion()]
         self._steps_before_leg = 0.0
-        self._frame = np.zeros((0, 0), np.uint8)
+        self._frame = self._thumbnail = np.zeros((0, 0), np.uint8)
         self._starts = self._corners = np.zeros((0, 2), np.float32)
         self._corners_at_start = 0
 
@@ -79,7 +83,8 @@ class Odometer:
 
     @property
     def has_parallax(self) -> bool:
-        return sum(leg.certain_parallax for leg in self._legs) > _STEP_PARALLAX
+        """A repeating pattern misleads a few tracks now and then, so a long pan needs more."""
+        return sum(leg.certain_parallax for leg in self._legs) > _STEP_PARALLAX * (1 + self.shift)
 
     @property
     def shift(self) -> float:
@@ -87,15 +92,18 @@ class Odometer:
         return sum(leg.shift for leg in self._legs)
 
     def advance(self, frame: np.ndarray) -> None:
-        frame = _local_contrast(frame)
+        thumbnail, last_thumbnail = resize_photo(frame, (32, 32)), self._thumbnail
+        frame, self._thumbnail = _local_contrast(frame), thumbnail
         if len(self._corners) < _FEWEST_TRACKS:
             self._begin_leg(frame)
             return
         before = len(self._corners)
         self._follow_corners(frame)
         if len(self._corners) < max(_FEWEST_TRACKS, before / 4):
-            self.jumps += 1
-            self._steps_before_leg += _JUMP_STEPS
+            # Corners on a sensor's noise are lost too, while the picture stays.
+            if cv2.absdiff(thumbnail, last_thumbnail).mean() > _NEW_PICTURE:
+                self.jumps += 1
+                self._steps_before_leg += _JUMP_STEPS
             self._begin_leg(frame)
             return
         middle, side = np.array(frame.shape[::-1]) / 2, max(frame.shape)
@@ -169,9 +177,17 @@ def _left_by_turning(starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
         turned = starts * (before * width) @ turn[:, :2].T + turn[:, 2]
         return (turned[:, :2] / turned[:, 2:] * (zoom / width) / after - ends).ravel()
 
-    guess = [*np.median(ends - starts, axis=0), 0, 1, 1, 0]
+    similarity = cv2.estimateAffinePartial2D(starts / _PIXEL, ends / _PIXEL, method=cv2.LMEDS)[0]
+    (cosine, _, x), (sine, _, y) = np.eye(2, 3) if similarity is None else similarity * (1, 1, _PIXEL)
+    guess = [x, y, np.arctan2(sine, cosine), np.hypot(sine, cosine), 0.8, 0]
     bounds = [-1, -1, -np.pi, 0.5, 0.01, -0.3], [1, 1, np.pi, 2, _WIDEST_LENS, 0.3]
     fit = least_squares(
-        misses, guess, bounds=bounds, loss="cauchy", f_scale=_PIXEL / 4, ftol=1e-3, max_nfev=20
+        misses,
+        np.clip(guess, *bounds),
+        bounds=bounds,
+        loss="cauchy",
+        f_scale=_PIXEL / 4,
+        ftol=1e-3,
+        max_nfev=20,
     )
     return np.linalg.norm(fit.fun.reshape(-1, 2), axis=1)

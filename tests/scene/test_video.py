@@ -160,13 +160,25 @@ def with_passer_by(number):
         (lambda number: panned(np.sin(number * 1.7)), False),
         (lambda number: (around(0) * (1 - number / 80)).astype(np.uint8), False),
         (lambda number: cv2.warpAffine(panned(0), zoom(1 + number / 100), (WIDTH, HEIGHT)), False),
+        (lambda number: around(0) // 100 + 30, False),
         (with_passer_by, False),
         (with_swaying_leaves, False),
         (lambda number: panned(2 * number), True),
         (lambda number: panned(2 * number, 160, 0.08), True),
         (lambda number: panned(number / 4, 1500), True),
     ],
-    ids=["tripod", "shaking", "fading", "zoom", "passer-by", "leaves", "pan", "wide pan", "long lens"],
+    ids=[
+        "tripod",
+        "shaking",
+        "fading",
+        "zoom",
+        "all noise",
+        "passer-by",
+        "leaves",
+        "pan",
+        "wide pan",
+        "long lens",
+    ],
 )
 def test_a_camera_that_does_not_move_is_told_so(tmp_path, frame, turns):
     message = complaint(write_clip(tmp_path / "a.mp4", noisy(map(frame, range(40)))))
