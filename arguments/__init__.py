@@ -1,6 +1,6 @@
 """Every hyperparameter, once, with the paper's value. Each field is a flat flag and a config key."""
 
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields, is_dataclass
 from typing import Any
 
 from vggs.arguments.cameras import CameraParams
@@ -15,6 +15,8 @@ from vggs.arguments.scene import SceneParams
 @dataclass(frozen=True)
 class Settings:
     preset: str = "paper"
+    given: frozenset[str] = field(default=frozenset(), compare=False)
+    """The settings that a flag or a config file named."""
     model: ModelParams = field(default_factory=ModelParams)
     runtime: RuntimeParams = field(default_factory=RuntimeParams)
     scene: SceneParams = field(default_factory=SceneParams)
@@ -29,4 +31,5 @@ class Settings:
         return {key: value for name in groups or GROUPS for key, value in asdict(getattr(self, name)).items()}
 
 
-GROUPS: dict[str, Any] = {group.name: group.type for group in fields(Settings) if group.name != "preset"}
+GROUPS: dict[str, Any] = {group.name: group.type for group in fields(Settings) if is_dataclass(group.type)}
+"""The dataclass of each group, by name."""

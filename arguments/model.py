@@ -7,17 +7,19 @@ from typing import Literal
 @dataclass(frozen=True)
 class ModelParams:
     source_path: str = ""
-    """A scene folder, or a folder of photos."""
+    """A folder of photos, a scene folder, a video, or the photos themselves."""
+    photos: tuple[str, ...] = ()
+    """Use only these photos, by their paths from source_path. Giving -s several photos sets this."""
     model_path: str = ""
     """The run folder to write."""
     resolution: float | None = None
-    """Train at the photos' size divided by this; a value over 32 is a width. Unset: to suit the device."""
+    """Train at the photos' size divided by this; a value over 32 is a width. Unset or -1: automatic."""
     cpu_megapixels: float = 0.55
     """Without a resolution, a CPU divides the photos' size by a whole number until it is within this."""
     gpu_megapixels: float = 0.55
     """Likewise for a GPU."""
     eval: bool = False
-    """Hold out every 8th photo, or the test list of split.json."""
+    """Hold out every 8th photo, unless the scene lists its test photos."""
     seed: int = 0
     """Seeds every random choice."""
     sh_degree: int = 3
@@ -35,7 +37,7 @@ class RuntimeParams:
     quiet: bool = False
     """Print only warnings and errors."""
     overwrite: bool = False
-    """Replace a run that was made with other settings or inputs."""
+    """Train again, and replace the run in the folder once the new one is complete."""
     tensorboard: bool = True
     """Write TensorBoard events into the run folder."""
     report: bool = True

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 @dataclass(frozen=True)
 class OptimizationParams:
     iterations: int = 3000
-    """Training steps; each renders one view."""
+    """Training steps; each renders one view. With dense_calibration, 0 fuses the calibrated prior alone."""
     near_plane: float = 0.2
     """Gaussians closer to a camera than this are not drawn."""
 
@@ -24,7 +24,7 @@ class OptimizationParams:
     start_opacity: float = 0.1
     """The opacity of round starting Gaussians."""
     min_start_points: int = 5000
-    """With fewer points than this, more are taken from the prior."""
+    """With fewer points than this, more come from the prior, fitted to them: our stand-in for MASt3R-SfM."""
     dense_start_points: int = 90_000
     """How many are then taken."""
 
@@ -54,7 +54,7 @@ class OptimizationParams:
     exposure_beta2: float = 0.99
     """Adam's second beta for them."""
     exposure_min_ssim: float = 0.5
-    """They apply only to a render with a higher SSIM."""
+    """They apply only to a render with a higher SSIM, over the pixels that L_rgb counts."""
 
     # Anchor-calibrated depth. With dense_calibration, that gives the targets instead.
     anchor_interval: int = 500
@@ -99,6 +99,8 @@ class OptimizationParams:
     """The log scales' rate."""
     rotation_lr: float = 1e-3
     """The quaternions' rate."""
+    added_lr: float = 1e-3
+    """The rate of added parameters whose owner has no `learning_rate`."""
     adam_beta1: float = 0.9
     """The decay of Adam's first moment."""
     adam_beta2: float = 0.999

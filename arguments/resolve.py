@@ -3,8 +3,8 @@
 import difflib
 import math
 import re
-from collections.abc import Mapping
-from dataclasses import Field, fields
+from collections.abc import Iterable, Mapping
+from dataclasses import Field, asdict, fields, replace
 from pathlib import Path
 from types import NoneType, UnionType
 from typing import Any, Literal, get_args, get_origin
@@ -12,12 +12,16 @@ from typing import Any, Literal, get_args, get_origin
 import yaml
 
 from vggs.arguments import GROUPS, Settings
+from vggs.arguments.idle import renews_anchors
+from vggs.arguments.optimization import OptimizationParams
 from vggs.arguments.presets import PRESETS
+from vggs.arguments.ranges import check_ranges
 from vggs.utils.errors import VggsError
 from vggs.utils.files import reading
 from vggs.utils.log import log
 
 FIELDS: dict[str, Field[Any]] = {field.name: field for group in GROUPS.values() for field in fields(group)}
+"""Every setting, by name."""
 
 MEANINGLESS = {
     "data_device": "photos are kept on the training device",
@@ -36,48 +40,87 @@ _TRUTH = {
     "no": False,
     "0": False,
 }
-
-
-_RANGES = {
-    "iterations": (1, 10**7),
-    "sh_degree": (0, 3),
-    "lambda_dssim": (0, 1),
-    "surface_spacing": (0.5, 32),
-    "surface_opacity": (0.01, 1),
-    "start_opacity": (0.01, 1),
-    "confirmed_hold": (0, 1),
-    "ncc_scale": (0.25, 8),
-    "max_range": (1, 4096),
-    "sh_interval": (1, 10**9),
-    "split_shrink": (1, 100),
-    "subject_depth": (1e-3, 1e3),
-    "adam_epsilon": (1e-30, 1),
-    "near_plane": (1e-6, 1e3),
-    "max_all_points": (1, 30_000_000),
-    **dict.fromkeys(("adam_beta1", "adam_beta2", "exposure_beta2"), (0, 0.999999)),
-}
-"""Settings for which not every number of 0 or more makes sense."""
+"""The words for a switch."""
 
 
 def resolve_settings(
     overrides: Mapping[str, Any], config: str | Path | None = None, base: Mapping[str, Any] | None = None
 ) -> Settings:
-    """`overrides` beat the config file, which beats `base` (a stored run), which beats the preset.
+    """`overrides` beat the config file, which beats `base`, which beats the preset.
 
     Any of them may name the preset, under the key "preset". Values may be text, as typed.
     """
-    chosen = {**(base or {}), **(read_config(Path(config)) if config else {}), **_checked(overrides, "")}
+    from_file, is_a_runs = read_config(Path(config)) if config else ({}, False)
+    typed = checked(overrides)
+    chosen = {**(base or {}), **from_file, **typed}
     preset = chosen.pop("preset", "default")
-    values = {**PRESETS[preset], **chosen}
+    # A run's config.yaml lists every setting; only its departures were anyone's choice.
+    usual = preset_values(from_file.get("preset", preset)) if is_a_runs else {}
+    given = {key for key, value in from_file.items() if not is_a_runs or usual.get(key) != value} | set(typed)
+    values = preset_values(preset) | chosen
+    settings = _with_depth_supervision(_grouped(preset, values, given - {"preset"}), {*given, *(base or {})})
+    check_ranges(settings)
+    return settings
+
+
+def preset_values(preset: str) -> dict[str, Any]:
+    return Settings().flat() | PRESETS[preset]
+
+
+def _grouped(preset: str, values: Mapping[str, Any], given: Iterable[str]) -> Settings:
     groups = {
-        name: group(**{field.name: values[field.name] for field in fields(group) if field.name in values})
+        name: group(**{field.name: values[field.name] for field in fields(group)})
         for name, group in GROUPS.items()
     }
-    settings = Settings(preset, **groups)
-    for key, value in settings.flat().items():
-        if key in _RANGES and not _RANGES[key][0] <= value <= _RANGES[key][1]:
-            raise VggsError(f"{key} must be from {_RANGES[key][0]} to {_RANGES[key][1]}, not {value}")
-    return settings
+    return Settings(preset, frozenset(given), **groups)
+
+
+def _with_depth_supervision(settings: Settings, fixed: set[str]) -> Settings:
+    """Without dense calibration, only anchors supervise depth. Settings that are not `fixed` make room."""
+    if settings.matching.dense_calibration:
+        return settings
+    paper = asdict(OptimizationParams())
+    params = replace(settings.optimization, **{key: paper[key] for key in paper.keys() - fixed})
+    if params.weight_depth and not renews_anchors(params):
+        share = min(1, params.iterations / paper["iterations"])
+        shortened: dict[str, Any] = {
+            key: max(1, int(paper[key] * share)) for key in ("geometry_from_iter", "anchor_interval")
+        }
+        mended = replace(params, **{key: value for key, value in shortened.items() if key not in fixed})
+        params = mended if renews_anchors(mended) else params
+    return replace(settings, optimization=params)
+
+
+def stored_settings(stored: Mapping[str, Any], origin: str = "") -> dict[str, Any]:
+    """A run's settings, checked. It may come from a version with other settings and presets."""
+    if lacking := [str(key) for key in stored if key != "preset" and key not in FIELDS]:
+        log.info(f"{origin}passing over settings that this version lacks: {', '.join(lacking)}")
+    known = {key: value for key, value in stored.items() if key in FIELDS}
+    preset = stored.get("preset") if str(stored.get("preset")) in PRESETS else "default"
+    return checked({"preset": preset, **known}, origin)
+
+
+def describe_recipe(settings: Settings) -> str:
+    """One line: the preset, and every value that is not the one in `arguments/`."""
+    paper, values = Settings().flat(), settings.flat(*GROUPS.keys() - {"runtime"})
+    departures = [
+        f"{key} {spelled(values[key])}"
+        for key in paper
+        if key in values and values[key] != paper[key] and key not in ("source_path", "model_path", "photos")
+    ]
+    listed = (
+        f"departs from arguments/ in {', '.join(departures)}" if departures else "exactly as in arguments/"
+    )
+    return f"recipe: preset {settings.preset}, {listed}"
+
+
+def spelled(value: Any) -> str:
+    """As it would be typed."""
+    if isinstance(value, bool):
+        return "on" if value else "off"
+    if isinstance(value, tuple):
+        return " ".join(map(spelled, value))
+    return f"{value:g}" if isinstance(value, float) else "none" if value is None else str(value)
 
 
 class ConfigLoader(yaml.SafeLoader):
@@ -95,28 +138,32 @@ for _tag in ("int", "float"):
     ConfigLoader.add_constructor(f"tag:yaml.org,2002:{_tag}", lambda _, node: node.value)
 
 
-def read_config(path: Path) -> dict[str, Any]:
+def read_config(path: Path) -> tuple[dict[str, Any], bool]:
+    """Its settings, and whether it is a run's own config.yaml."""
     with reading(path, yaml.YAMLError):
         content = yaml.load(path.read_bytes(), ConfigLoader) or {}
     if not isinstance(content, dict):
         raise VggsError(f"{path} must hold lines of the form 'setting: value'")
-    # A run's own config.yaml is a valid config file.
-    content.pop("format_version", None)
+    if content.pop("format_version", None):
+        return stored_settings(content, f"{path}: "), True
     for key, value in content.items():
         if key in FIELDS and FIELDS[key].type is int and re.fullmatch(r"\d{1,3}\.000", str(value)):
             raise VggsError(f"{path}: {key}: {value} may mean thousands; write it without the point")
-    return _checked(content, f"{path}: ")
+    return checked(content, f"{path}: "), False
 
 
-def _checked(values: Mapping[str, Any], origin: str) -> dict[str, Any]:
-    checked = {}
+def checked(values: Mapping[str, Any], origin: str = "") -> dict[str, Any]:
+    """Each value as its setting's type. `origin` begins any message."""
+    converted: dict[str, Any] = {}
     for key, value in values.items():
         if key in MEANINGLESS:
             log.info(f"{origin}{key} has no effect here: {MEANINGLESS[key]}")
+        elif key == "resolution" and str(value) in ("-1", "-1.0"):  # Automatic, as in 3DGS.
+            converted[key] = None
         elif key == "preset" or key in FIELDS:
             kind = Literal[tuple(PRESETS)] if key == "preset" else FIELDS[key].type
             try:
-                checked[key] = _convert(value, kind)
+                converted[key] = _convert(value, kind)
             except ValueError as error:
                 raise VggsError(f"{origin}{key} must be {error}, not {value!r}") from None
         else:
@@ -124,7 +171,7 @@ def _checked(values: Mapping[str, Any], origin: str) -> dict[str, Any]:
             raise VggsError(
                 f"{origin}unknown setting {key!r}" + (f"; did you mean {close[0]}?" if close else "")
             )
-    return checked
+    return converted
 
 
 def _convert(value: Any, kind: Any) -> Any:

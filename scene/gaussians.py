@@ -1,6 +1,6 @@
 """The Gaussians."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import isqrt
 from typing import Self
 
@@ -25,6 +25,8 @@ class Gaussians:
 
     packed: Tensor
     """(rows, N) float32; float64 only far from the origin, in the user's frame."""
+    values: dict[str, Tensor] = field(default_factory=dict)
+    """Any further (N, C) values, by name."""
 
     @classmethod
     def from_colors(
@@ -45,10 +47,17 @@ class Gaussians:
         return self.packed.shape[1]
 
     def to(self, device: torch.device | str) -> Self:
-        return type(self)(self.packed.to(device))
+        return type(self)(
+            self.packed.to(device), {name: each.to(device) for name, each in self.values.items()}
+        )
 
     def up_to_degree(self, sh_degree: int) -> Self:
-        return type(self)(self.packed[: gaussian_rows(sh_degree)])
+        return type(self)(self.packed[: gaussian_rows(sh_degree)], self.values)
+
+    def without_idle_harmonics(self) -> Self:
+        """Without the highest degrees if they are all 0, as a file's padding is."""
+        degrees = (degree for degree in range(4) if not self.packed[gaussian_rows(degree) :].any())
+        return self.up_to_degree(next(degrees))
 
     @property
     def sh_degree(self) -> int:

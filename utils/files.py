@@ -9,21 +9,29 @@ from typing import Any
 from vggs.utils.errors import VggsError
 
 PARTIAL_PREFIX = ".partial-"
+"""Begins the name of whatever is still being written."""
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Turn a failure to write `path` into a one-line error that names it."""
+    try:
+        yield
+    except OSError as error:
+        raise VggsError(f"cannot write {path}: {error.strerror or error}") from error
 
 
 @contextmanager
 def atomic_path(path: Path) -> Iterator[Path]:
     """Yield a path with the same suffix to write to; it replaces `path` only if the block succeeds."""
     partial = path.with_name(PARTIAL_PREFIX + path.name)
-    try:
+    with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             yield partial
             partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)
-    except OSError as error:
-        raise VggsError(f"cannot write {path}: {error.strerror or error}") from error
 
 
 def write_text(path: Path, text: str) -> None:

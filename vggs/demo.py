@@ -13,6 +13,7 @@ from vggs.meshing.mesh import Mesh
 from vggs.pipeline import reconstruct
 from vggs.runs.claiming import INPUT_FOLDER, locked, refuse_foreign
 from vggs.runs.folder import RunFolder
+from vggs.runs.record import Record
 from vggs.scene.camera import Camera
 from vggs.scene.saving import save_scene
 from vggs.scene.views import Scene, View
@@ -21,11 +22,12 @@ from vggs.utils.files import PARTIAL_PREFIX, write_json
 from vggs.utils.log import log
 from vggs.utils.pictures import color_values, save_png
 
-_FOCAL_PX = 994.978
-_BASELINE_MM = 193.001
+_FOCAL_PX, _BASELINE_MM = 994.978, 193.001
+"""Of the pair, at the size that scikit-image ships."""
 _LEFT_CX, _RIGHT_CX, _CY = 311.193, 342.279, 254.877
 """Middlebury's, which puts pixel centres at whole numbers."""
 TOLERANCE_PX = 1.0
+"""A pixel is right if its disparity is this near the truth."""
 
 
 def motorcycle() -> tuple[Scene, np.ndarray]:
@@ -67,7 +69,7 @@ def run_demo(settings: Settings) -> float:
     folder = RunFolder(settings.model.model_path)
     scene, truth = motorcycle()
     source = folder.path / INPUT_FOLDER / "motorcycle"
-    refuse_foreign(folder)
+    refuse_foreign(folder, settings.runtime.overwrite)
     if not source.exists():
         if folder.config.exists() and not settings.runtime.overwrite:
             raise VggsError(f"{folder.path} holds another run; add --overwrite, or choose another -m")
@@ -76,8 +78,9 @@ def run_demo(settings: Settings) -> float:
     result = reconstruct(replace(settings, model=replace(settings.model, source_path=str(source))))
     figures, picture = assess(result.mesh, scene.views[0], truth)
     write_json(folder.metrics, result.metrics | figures)
-    save_png(preview := folder.path / "preview.png", picture)
-    log.info(f"wrote {preview}")
+    with locked(folder), Record(folder).writing("preview", None) as into:
+        save_png(into.path / "preview.png", picture)
+    log.info(f"wrote {folder.path / 'preview.png'}")
     return figures["demo_score_percent"]
 
 

@@ -46,7 +46,7 @@ def serve_run(path: Path | str, iteration: int, port: int) -> viser.ViserServer:
     folder = RunFolder(path)
     folder.read_config()
     gaussians = load_gaussians(folder.point_cloud(folder.find_iteration(iteration)))
-    cameras = {each.name: each.camera for each in folder.read_rig().cameras}
+    cameras = {each.name: each.camera for each in folder.read_cameras().cameras}
     return serve(load_mesh(folder.mesh) if folder.mesh.exists() else None, gaussians, cameras, port)
 
 

@@ -11,6 +11,7 @@ from vggs.evaluation.synthetic import make_scene, trace
 from vggs.method import consistency
 from vggs.method.alignment import fit_scale_shift
 from vggs.method.anchors import nearest_cameras, select_anchors
+from vggs.method.pinhole import Pinhole
 from vggs.method.rde import estimate_depth
 
 
@@ -76,7 +77,17 @@ def true_views():
         )
         intrinsics = camera.fx, camera.fy, camera.cx, camera.cy
         tensors = (torch.tensor(np.float32(each)) for each in maps)
-        views.append(consistency.RenderedView(*tensors, intrinsics, torch.tensor(camera.world_to_camera)))
+        views.append(
+            consistency.RenderedView(
+                Pinhole(
+                    camera.width,
+                    camera.height,
+                    torch.tensor(intrinsics).float(),
+                    torch.tensor(camera.world_to_camera).float(),
+                ),
+                *tensors,
+            )
+        )
     return views
 
 

@@ -1,7 +1,7 @@
 import json
-import subprocess
-import sys
 from dataclasses import replace
+from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -14,7 +14,11 @@ from vggs.cli import main
 from vggs.evaluation.synthetic import distance_to_surface, make_scene
 from vggs.meshing.formats import load_mesh
 from vggs.priors import stereo
-from vggs.runs.preparation import prepare_scene
+from vggs.runs import preparation
+from vggs.runs.folder import RunFolder
+from vggs.runs.recipe import Recipe
+from vggs.runs.record import Record
+from vggs.runs.run import Run
 from vggs.scene.loading import load_scene
 from vggs.scene.saving import save_scene
 from vggs.scene.views import Photo, Prior
@@ -23,8 +27,14 @@ from vggs.utils.errors import VggsError
 QUICK = {"vggt_size": 84, "max_features": 1000, "normal_prior": "depth"}
 
 
-def prepare(loaded, cache=None, **settings):
-    return prepare_scene(loaded, resolve_settings(QUICK | settings), torch.device("cpu"), cache)
+def prepare(loaded, cache=None, **overrides):
+    """The stages up to whole priors, on a scene that is in memory."""
+    settings = resolve_settings(QUICK | {"dense_calibration": False, "source_path": "nowhere"} | overrides)
+    if settings.priors.prior in ("vggt", "stereo") and not isinstance(loaded, list):
+        loaded = without_priors(loaded, *range(len(loaded.views)))
+    with TemporaryDirectory() as scratch, patch.object(preparation, "load_source", return_value=loaded):
+        run = Run(Record(RunFolder(cache or scratch)), torch.device("cpu"))
+        return preparation.prepare(run, settings, Recipe.of(settings, "", ""))
 
 
 def without_priors(scene, *indices):
@@ -41,7 +51,9 @@ def contents(scene):
             view.camera.intrinsics,
             view.camera.world_to_camera,
             view.image,
-            *vars(view.prior).values(),
+            view.prior.depth,
+            view.prior.confidence,
+            view.prior.normal,
         ]
     return [array.tobytes() for array in arrays]
 
@@ -69,29 +81,17 @@ def is_stereo(view):
     return (view.prior.confidence == 7).all()
 
 
-def test_prior_files_are_taken_as_they_are_and_nothing_is_stored(scene, tmp_path, hub):
+def test_prior_files_are_taken_as_they_are(scene, tmp_path, hub):
     prepared = prepare(scene, tmp_path / "cache")
-    assert (prepared.prior_source, prepared.cameras_source) == ("files", "given")
+    assert (prepared.prior_source, prepared.settled.source) == ("files", "given")
     assert all(new.prior is old.prior for new, old in zip(prepared.scene.views, scene.views, strict=True))
-    assert not (tmp_path / "cache").exists()
+    assert not (tmp_path / "cache/scene/priors.npz").exists()
     assert not hub.requests
-
-
-def test_the_files_path_imports_nothing_heavy():
-    code = """if True:
-        import sys
-        from vggs.arguments import Settings
-        from vggs.evaluation.synthetic import make_scene
-        from vggs.runs.preparation import prepare_scene
-        prepare_scene(make_scene(width=40, height=30), Settings(), None)
-        print(*sys.modules)"""
-    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
-    assert not {"torch", "scipy", "pycolmap", "huggingface_hub", "onnxruntime", "numba"} & set(loaded.split())
 
 
 def test_auto_takes_vggt_and_keeps_the_given_cameras(scene, tiny_checkpoint):
     prepared = prepare(without_priors(scene, 0, 1, 2), vggt_weights=tiny_checkpoint)
-    assert (prepared.prior_source, prepared.cameras_source) == ("vggt", "given")
+    assert (prepared.prior_source, prepared.settled.source) == ("vggt", "given")
     for new, old in zip(prepared.scene.views, scene.views, strict=True):
         assert new.prior.depth.shape == new.prior.normal.shape[:2] == (56, 84)
         np.testing.assert_allclose(
@@ -143,7 +143,7 @@ def test_a_scene_without_points_gets_some_once(textured_scene, tmp_path, monkeyp
 def test_given_cameras_are_refined_on_request_held_out_ones_too(textured_scene):
     views = [replace(v, camera=replace(v.camera, fx=750.0, fy=750.0)) for v in textured_scene.views]
     prepared = prepare(replace(textured_scene, views=views[:3], test_views=views[3:]), refine_cameras=True)
-    assert prepared.cameras_source == "refined"
+    assert prepared.settled.source == "refined"
     for view in prepared.scene.views + prepared.scene.test_views:
         assert view.camera.fx == pytest.approx(720, rel=0.01)
 
@@ -153,7 +153,7 @@ def test_a_second_call_gives_the_same_bytes_and_warnings_without_computing(
 ):
     photos = [Photo(view.name, view.image) for view in textured_scene.views]
     first = prepare(photos, tmp_path / "cache")
-    assert (first.prior_source, first.cameras_source) == ("stereo", "colmap")
+    assert (first.prior_source, first.settled.source) == ("stereo", "colmap")
     warnings = caplog.messages
     caplog.clear()
     monkeypatch.delattr(finding, "find_cameras")
@@ -164,7 +164,7 @@ def test_a_second_call_gives_the_same_bytes_and_warnings_without_computing(
     assert len(stereo_calls) == len(hub.requests) == 1
 
     # As after an interruption: the cameras are kept, and only the priors are made again.
-    (tmp_path / "cache" / "priors.json").unlink()
+    (tmp_path / "cache/scene/priors.npz").unlink()
     assert contents(prepare(photos, tmp_path / "cache").scene) == contents(first.scene)
     assert len(stereo_calls) == 2
 

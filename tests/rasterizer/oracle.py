@@ -33,9 +33,15 @@ def rotation_matrices(quaternions):
     return torch.eye(3) + 2 * w[:, None, None] * skew + 2 * skew @ skew
 
 
-def render(means, log_scales, quaternions, opacity_logits, harmonics, camera, near):
-    pose = torch.tensor(camera.world_to_camera)
-    focal, principal = torch.tensor([[camera.fx, camera.fy], [camera.cx, camera.cy]], dtype=torch.float64)
+def render(means, log_scales, quaternions, opacity_logits, harmonics, camera, near, pose=None, lens=None):
+    """`pose` (4, 4) and `lens` (4,) stand in for the camera's, to be differentiated."""
+    pose = torch.tensor(camera.world_to_camera) if pose is None else pose
+    lens = (
+        torch.tensor([camera.fx, camera.fy, camera.cx, camera.cy], dtype=torch.float64)
+        if lens is None
+        else lens
+    )
+    focal, principal = lens.split(2)
     size = torch.tensor([camera.width, camera.height])
     local = means @ pose[:3, :3].T + pose[:3, 3]
     axes = pose[:3, :3] @ rotation_matrices(quaternions)
@@ -51,7 +57,7 @@ def render(means, log_scales, quaternions, opacity_logits, harmonics, camera, ne
 
     normals = axes[torch.arange(len(means)), :, log_scales.argmin(1)]
     normals = normals * -(normals * local).sum(1, keepdim=True).sign()
-    basis = real_harmonics(torch.nn.functional.normalize(means - torch.tensor(camera.center)))
+    basis = real_harmonics(torch.nn.functional.normalize(means + pose[:3, 3] @ pose[:3, :3]))
     colors = ((basis[:, : harmonics.shape[1], None] * harmonics).sum(1) + 0.5).clamp(min=0)
     distances = (normals * local).sum(1, keepdim=True).abs()
     features = torch.cat([colors, torch.ones_like(distances), normals, distances], 1)
@@ -72,6 +78,7 @@ def render(means, log_scales, quaternions, opacity_logits, harmonics, camera, ne
         maps=torch.cat([maps, depth[None]]).view(9, camera.height, camera.width),
         radii=radii[:, 0] * in_view,
         observed=((weights > 0) & (before > 0.5)).any(1),
+        weights=weights,
         offsets=offsets,
         ended=(behind < 1e-4).any(0),
     )

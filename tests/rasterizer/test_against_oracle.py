@@ -68,6 +68,53 @@ def test_values_and_every_gradient(device, monkeypatch, seed, degree, wide):
     assert torch.equal(result.screen[4].cpu() > 0, expected.observed)
 
 
+@pytest.mark.parametrize(
+    "channels", [slice(0, 4), slice(4, 8), slice(8, 9)], ids=["colour", "planes", "depth"]
+)
+def test_the_gradients_of_the_pose_and_the_intrinsics(device, channels):
+    parts, gradients = random_gaussians(5, degree=2), []
+    weights = torch.zeros(9, CAMERA.height, CAMERA.width, dtype=torch.float64)
+    weights[channels].normal_()
+    weights[8] *= oracle.render(*(part.double() for part in parts), CAMERA, NEAR).maps[8].abs() < 6
+    for is_ours in (True, False):
+        twist = torch.zeros(3, 4, dtype=torch.float64, requires_grad=True)
+        generator = torch.cat(
+            [torch.cat([twist[:, :3] - twist[:, :3].T, twist[:, 3:]], 1), torch.zeros(1, 4)]
+        )
+        pose = generator.matrix_exp() @ torch.tensor(CAMERA.world_to_camera)
+        lens = torch.tensor(
+            [CAMERA.fx, CAMERA.fy, CAMERA.cx, CAMERA.cy], dtype=torch.float64
+        ).requires_grad_()
+        if is_ours:
+            camera = pack_camera(pose, *lens, NEAR)
+            maps = rasterize(
+                pack_gaussians(*parts).to(device), camera, CAMERA.width, CAMERA.height
+            ).maps.cpu()
+        else:
+            maps = oracle.render(*(part.double() for part in parts), CAMERA, NEAR, pose, lens).maps
+        d_twist, d_lens = torch.autograd.grad((maps * weights).sum(), [twist, lens])
+        gradients.append(
+            {"turn": d_twist[:, :3], "shift": d_twist[:, 3], "focal": d_lens[:2], "centre": d_lens[2:]}
+        )
+    for name, expected in gradients[1].items():
+        assert_near(gradients[0][name], expected, name)
+
+
+def test_further_values_are_blended_as_colour_is(device):
+    parts = [*random_gaussians(6, degree=1, count=30), torch.randn(30, 4)]
+    ours = [part.clone().to(device).requires_grad_() for part in parts]
+    theirs = [part.double().requires_grad_() for part in parts]
+    blended = rasterize(pack_gaussians(*ours[:5]), PACKED_CAMERA, CAMERA.width, CAMERA.height).blend(ours[5])
+    expected = (theirs[5].T @ oracle.render(*theirs[:5], CAMERA, NEAR).weights).view(blended.shape)
+    assert_near(blended.detach(), expected.detach())
+    weights = torch.randn_like(expected)
+    (blended * weights.to(blended)).sum().backward()
+    (expected * weights).sum().backward()
+    assert not ours[4].grad.any()
+    for index in (0, 1, 2, 3, 5):
+        assert_near(ours[index].grad, theirs[index].grad, str(index))
+
+
 def test_colour_alone_and_a_fixed_capacity_give_the_same(device):
     gaussians, camera = pack_gaussians(*random_gaussians(3, count=20)).to(device), PACKED_CAMERA.to(device)
     full = passes.forward(gaussians, camera, CAMERA.width, CAMERA.height)
@@ -75,7 +122,10 @@ def test_colour_alone_and_a_fixed_capacity_give_the_same(device):
     torch.testing.assert_close(lean.maps, full.maps[:4])
     weights = torch.randn_like(full.maps)
     weights[4:] = 0
-    assert_near(passes.backward(lean, weights[:4])[0], passes.backward(full, weights)[0].cpu())
+    screen = gaussians.new_empty(5, 20)
+    assert_near(
+        passes.backward(lean, weights[:4], screen)[0], passes.backward(full, weights, screen)[0].cpu()
+    )
 
     cramped = passes.forward(gaussians, camera, CAMERA.width, CAMERA.height, capacity=10)
     assert cramped.lists.pairs == full.lists.pairs > 10

@@ -15,6 +15,7 @@ from vggs.evaluation.synthetic import distance_to_surface, make_scene, trace
 from vggs.gaussian_renderer import render
 from vggs.pipeline import Reconstruction
 from vggs.scene.saving import save_scene
+from vggs.training.state import load_checkpoint
 
 
 @pytest.fixture(scope="module")
@@ -30,20 +31,19 @@ def paper_run(scene, tmp_path_factory):
 def test_the_authors_command_lines(scene, tmp_path):
     before = contents(scene)
     short = tmp_path / "out"
-    trained = script(
-        "train.py --quiet -r2 --ncc_scale 0.5 --config configs/dtu.yaml -s",
-        scene,
-        "-m",
-        short,
-        "--iterations",
-        30,
-    )
+    # The authors' config files name no preset.
+    (tmp_path / "theirs.yaml").write_text("depth_conf_thrsh: 2.0\nmulti_view_max_dis: 3\n")
+    line = "train.py --quiet -r2 --ncc_scale 0.5 --iterations 60 --config"
+    trained = script(line, tmp_path / "theirs.yaml", "-s", scene, "-m", short)
     assert trained.returncode == 0, trained.stderr
+    state = load_checkpoint(short / "checkpoint.safetensors", "cpu")
+    assert all(curve[-3:].all() for curve in state.loss_curves([]).values()), "every loss is reached"
+    assert Reconstruction(short).settings.preset == "paper" and len(state.alignments) == 3
     line = "render.py --quiet --num_cluster 1 --voxel_size 0.002 --max_depth 5.0 --config configs/dtu.yaml -m"
     rendered = script(line, short)
     assert rendered.returncode == 0, rendered.stderr
     assert (short / "mesh/tsdf_fusion_post.ply").exists() and (
-        short / "train/ours_30/renders/0001.png"
+        short / "train/ours_60/renders/0001.png"
     ).exists()
     assert contents(scene) == before
 
@@ -62,7 +62,7 @@ def test_flags_beat_the_config_which_beats_the_preset(scene, tmp_path, caplog):
         == 0
     )
     stored = yaml.safe_load((tmp_path / "out/config.yaml").read_text())
-    assert [stored[key] for key in ("format_version", "iterations", "topk", "weight_rdc")] == [1, 2, 7, 2]
+    assert [stored[key] for key in ("format_version", "iterations", "topk", "weight_rdc")] == [2, 2, 7, 2]
     assert "data_device has no effect" in caplog.text and "multi_view_min_dis has no effect" in caplog.text
 
 
@@ -131,7 +131,9 @@ def test_a_broken_run_file_is_named_in_one_line(paper_run, tmp_path, capsys, com
     ("flags", "said"),
     [
         ("--iterations 2.5", "iterations must be a whole number"),
-        ("--iterations 0", "iterations must be"),
+        ("--iterations 0 --preset paper", "iterations must be 1 or more"),
+        ("--match_megapixels 0", "match_megapixels must be"),
+        ("--voxel_size 0", "voxel_size must be more than 0"),
         ("--sh_degree 4", "sh_degree must be"),
         ("--adam_beta1 1", "adam_beta1 must be"),
         ("--weight_rcd 0", "unrecognized arguments: --weight_rcd"),
@@ -186,7 +188,7 @@ def test_edits_to_a_default_and_to_a_formula_take_effect(scene, tmp_path):
 
     assert train().returncode == 0
     first = Reconstruction(tmp_path / "out").gaussians
-    edit("vggs/training/fused_update.py", "- change", "- 0.0 * change")
+    edit("vggs/training/optimizer.py", "- change", "- 0.0 * change")
     assert "differs in the source code" in train().stderr
     edit("arguments/optimization.py", "start_opacity: float = 0.1", "start_opacity: float = 0.3")
     assert train("--overwrite").returncode == 0

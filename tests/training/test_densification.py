@@ -10,7 +10,7 @@ from tests.training.scenes import make_trainer
 from vggs.arguments.resolve import resolve_settings
 from vggs.scene.gaussians import Gaussians
 from vggs.training import schedule
-from vggs.training.densification import densify, reset_opacity, trim
+from vggs.training.densification import PaperDensification, Population
 from vggs.training.state import TrainingState
 
 PAPER = resolve_settings({"preset": "paper"}).optimization
@@ -24,6 +24,11 @@ CASES = {
     "small on screen": (0.01, 0.5, 1e-4, 9e-4, 19),
     "faint": (0.01, 0.004, 9e-4, 0, 0),
 }
+STRATEGY = PaperDensification()
+
+
+def population(state, cameras=(), **changes):
+    return Population(state, cameras, replace(PAPER, **changes), 1.0, np.random.default_rng(0))
 
 
 def densified(**changes):
@@ -40,7 +45,7 @@ def densified(**changes):
     state.statistics[:] = torch.stack(
         [statistics[0] * 5, statistics[1] * 5, torch.full((count,), 5), statistics[2]]
     )
-    densify(state, 1.0, replace(PAPER, **changes), np.random.default_rng(0))
+    STRATEGY.densify(population(state, **changes))
     return state, [list(CASES)[round(red * 10)] for red in state.gaussians.base_colors[:, 0].tolist()]
 
 
@@ -75,11 +80,11 @@ def test_trimming_and_the_opacity_reset():
     state.gaussians.log_scales.fill_(-4)
     state.gaussians.means[0] = torch.tensor(cameras[0].center + 0.3 * cameras[0].rotation[2])
     near_one_camera = state.gaussians.means[0].clone()
-    trim(state, cameras, replace(PAPER, trim_min_views=1))
+    STRATEGY.trim(population(state, cameras, trim_min_views=1))
     assert torch.equal(state.gaussians.means[0], near_one_camera)
-    trim(state, cameras, PAPER)
+    STRATEGY.trim(population(state, cameras))
     assert len(state.gaussians) > 15 and not torch.equal(state.gaussians.means[0], near_one_camera)
-    reset_opacity(state, PAPER)
+    STRATEGY.reset_opacity(population(state))
     assert state.gaussians.opacities.max() == pytest.approx(0.01)
 
 
@@ -91,16 +96,21 @@ def test_no_gaussian_stays_huge():
 
 
 def test_the_papers_schedule():
-    plan, steps = schedule.Schedule(PAPER, 3), range(1, 3001)
+    plan, steps = schedule.Schedule(PAPER, 3, STRATEGY.acts), range(1, 3001)
     assert list(filter(plan.densifies, steps)) == list(range(600, 3000, 100))
     assert list(filter(plan.updates_anchors, steps)) == [1000, 1500, 2000, 2500]
-    assert list(filter(plan.trims, steps)) == [1000, 2000]
-    assert not any(map(plan.resets_opacity, steps))
+    trims = replace(PAPER, densification_interval=0)
+    assert [step for step in steps if STRATEGY.acts(step, trims)] == [1000, 2000, 3000]
     assert [plan.sh_degree(step) for step in (999, 1000, 2999, 3000)] == [0, 1, 2, 3]
 
-    table = plan.table(torch.zeros(3, 20), [0, 1, 2], extent=2.0, seed=0)[1:]
-    assert (table[:, schedule.VIEW].view(-1, 3).sort().values == torch.arange(3)).all()
-    offsets = table[:, [schedule.OFFSET_X, schedule.OFFSET_Y]]
-    assert offsets.any(1).all() and (offsets.min(), offsets.max()) == (-16, 16)
-    assert table[[1499, 2999], schedule.POSITION_RATE].tolist() == pytest.approx([3.2e-5, 3.2e-6])
-    assert table[:, schedule.UPDATES].sum() == 3000 - 24 - 1
+    plans = schedule.StepPlan(*(each[1:] for each in plan.plans([0, 1, 2], [[1], [0, 2], [1]], 2.0, seed=0)))
+    assert (plans.view[:, 0].view(-1, 3).sort().values == torch.arange(3)).all()
+    assert set(map(tuple, torch.cat([plans.view, plans.neighbour], 1)[:, ::2].tolist())) == {
+        (0, 1),
+        (1, 0),
+        (1, 2),
+        (2, 1),
+    }
+    assert plans.offset.any(1).all() and (plans.offset.min(), plans.offset.max()) == (-16, 16)
+    assert plans.position_rate[[1499, 2999], 0].tolist() == pytest.approx([3.2e-5, 3.2e-6])
+    assert plans.updates.sum() == 3000 - 24 - 1

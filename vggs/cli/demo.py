@@ -7,6 +7,7 @@ from vggs.cli.flags import add_settings, given_settings
 from vggs.utils.errors import VggsError
 
 _DEFAULTS = {"model_path": "output/demo", "prior": "stereo"}
+"""The demo needs no download."""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

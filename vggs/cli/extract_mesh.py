@@ -2,13 +2,16 @@
 
 import argparse
 
-from vggs.cli.stored_run import add_run_arguments, settings_of_run
+from vggs.cli.stored_run import MESH_SETTINGS, add_run_arguments, settings_of_run
 
-add_arguments = add_run_arguments
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = "--preset chooses the fusion: the paper's, or ours."
+    add_run_arguments(parser, "report")
 
 
 def run(arguments: argparse.Namespace) -> None:
-    settings = settings_of_run(arguments)
-    from vggs.pipeline import export
+    settings = settings_of_run(arguments, [*MESH_SETTINGS, "report"])
+    from vggs.pipeline import revisit
 
-    export(settings, arguments.iteration, mesh=True)
+    revisit(settings, arguments.iteration, mesh=True)

@@ -2,25 +2,15 @@
 
 import argparse
 
-from vggs.arguments.resolve import resolve_settings
-from vggs.cli.flags import add_settings, given_settings
+from vggs.cli.flags import add_new_run, settings_of_new_run
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_settings(
-        parser,
-        "model",
-        "runtime",
-        "scene",
-        "cameras",
-        "priors",
-        "matching",
-        required=("source_path", "model_path"),
-    )
+    add_new_run(parser, "model", "runtime", "scene", "cameras", "priors", "matching")
 
 
 def run(arguments: argparse.Namespace) -> None:
-    settings = resolve_settings(given_settings(arguments), arguments.config)
+    settings = settings_of_new_run(arguments)
 
     from vggs.runs.prepared_scene import export_prepared
 

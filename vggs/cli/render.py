@@ -2,22 +2,33 @@
 
 import argparse
 
-from vggs.arguments import Settings
-from vggs.cli.stored_run import add_run_arguments, settings_of_run
+from vggs.cli.stored_run import MESH_SETTINGS, add_run_arguments, settings_of_run
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.epilog = "With any mesh flag, the mesh is written too."
-    parser.add_argument("--skip_train", action="store_true", help="do not render the training views")
-    parser.add_argument("--skip_test", action="store_true", help="do not render the held-out views")
-    add_run_arguments(parser)
+    parser.epilog = "-r sets the pictures' size. With any mesh flag, the mesh is written too."
+    add = parser.add_argument
+    add("--skip_train", action="store_true", help="do not render the training views")
+    add("--skip_test", action="store_true", help="do not render the held-out views")
+    add(
+        "-w",
+        "--white_background",
+        action="store_true",
+        help="render over white, and whiten the photos outside their masks",
+    )
+    add_run_arguments(parser, "resolution")
 
 
 def run(arguments: argparse.Namespace) -> None:
-    settings = settings_of_run(arguments)
-    from vggs.pipeline import export
+    mesh = any(flag in arguments for flag in MESH_SETTINGS)
+    settings = settings_of_run(arguments, ["resolution", *([*MESH_SETTINGS, "report"] if mesh else [])])
+    from vggs.pipeline import revisit
 
-    mesh = any(flag in arguments for flag in Settings().flat("mesh"))
-    export(
-        settings, arguments.iteration, train=not arguments.skip_train, test=not arguments.skip_test, mesh=mesh
+    revisit(
+        settings,
+        arguments.iteration,
+        train_views=not arguments.skip_train,
+        test_views=not arguments.skip_test,
+        mesh=mesh,
+        white_background=arguments.white_background,
     )

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from torch import Tensor
 
 _MIN_ANCHORS = 3
+"""Two fix w and q, and a third tells how well."""
 _MIN_SPREAD = 1e-4
 """The prior's standard deviation over the anchors, as a share of its mean."""
 _MAX_SCALE_ERROR = 0.5

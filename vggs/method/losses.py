@@ -1,26 +1,48 @@
-"""Each loss, unweighted. Training runs fused kernels that are tested against these definitions."""
+"""Each loss, unweighted. These are what trains: edit one, and it runs in place of its fused kernel."""
 
 import torch
 from torch import Tensor
 from torch.nn.functional import conv2d, pad
 
-_BELL = torch.exp(-(torch.arange(-5, 6, dtype=torch.float64) ** 2) / (2 * 1.5**2))
-SSIM_WINDOW = tuple((_BELL / _BELL.sum()).tolist())
+SSIM_RADIUS, SSIM_SIGMA = 5, 1.5
+"""Of SSIM's Gaussian window, in pixels."""
 SSIM_C1, SSIM_C2 = 0.01**2, 0.03**2
+"""They keep SSIM's two fractions finite on dark and on plain regions."""
 
 
-def ssim(image: Tensor, photo: Tensor) -> Tensor:
-    """Mean SSIM of two (3, H, W) pictures in [0, 1], with zero padding."""
+def ssim_window(device: torch.device | str = "cpu") -> Tensor:
+    """(2 * SSIM_RADIUS + 1,) float64 weights along one axis."""
+    offsets = torch.arange(-SSIM_RADIUS, SSIM_RADIUS + 1, dtype=torch.float64, device=device)
+    return (-(offsets**2) / (2 * SSIM_SIGMA**2)).softmax(0)
+
+
+def ssim_map(image: Tensor, photo: Tensor) -> Tensor:
+    """(3, H, W) SSIM around each pixel of two (3, H, W) pictures in [0, 1], with zero padding."""
     moments = torch.cat([image, photo, image**2 + photo**2, image * photo])
-    window = image.new_tensor(SSIM_WINDOW).repeat(len(moments), 1, 1, 1)
-    moments = conv2d(moments, window, padding=(0, 5), groups=len(moments))
-    mean_x, mean_y, squares, products = conv2d(moments, window.mT, padding=(5, 0), groups=len(moments)).chunk(
-        4
-    )
+    window = ssim_window(image.device).to(image.dtype).repeat(len(moments), 1, 1, 1)
+    moments = conv2d(moments, window, padding=(0, SSIM_RADIUS), groups=len(moments))
+    moments = conv2d(moments, window.mT, padding=(SSIM_RADIUS, 0), groups=len(moments))
+    mean_x, mean_y, squares, products = moments.chunk(4)
     mean_squares, mean_product = mean_x**2 + mean_y**2, mean_x * mean_y
     luminance = (2 * mean_product + SSIM_C1) / (mean_squares + SSIM_C1)
     structure = (2 * (products - mean_product) + SSIM_C2) / (squares - mean_squares + SSIM_C2)
-    return (luminance * structure).mean()
+    return luminance * structure
+
+
+def ssim(image: Tensor, photo: Tensor) -> Tensor:
+    return ssim_map(image, photo).mean()
+
+
+def counted(image: Tensor, photo: Tensor, weight: Tensor) -> Tensor:
+    """The image where the (H, W) weight is 1. Where it is 0, the photo, so that no loss sees a difference."""
+    return photo + weight * (image - photo)
+
+
+def compensated(image: Tensor, photo: Tensor, weight: Tensor, exposure: Tensor, min_ssim: float) -> Tensor:
+    """exp(a) * image + b, for an exposure (a, b), once the SSIM of the counted pixels is over `min_ssim`."""
+    dissimilarity = 1 - ssim(counted(image.detach(), photo, weight), photo)
+    is_alike = dissimilarity < (1 - min_ssim) * weight.mean()
+    return torch.where(is_alike, exposure[0].exp() * image + exposure[1], image)
 
 
 def rgb_loss(image: Tensor, photo: Tensor, lambda_dssim: float, exposed: Tensor | None = None) -> Tensor:
@@ -54,17 +76,19 @@ def normal_loss(depth_normal: Tensor, prior_normal: Tensor) -> Tensor:
 
 
 def relative_depth_loss(
-    depth: Tensor, prior: Tensor, offset: tuple[int, int], margin: float = 1e-4
+    depth: Tensor, prior: Tensor, offset: tuple[int, int] | Tensor, margin: float = 1e-4
 ) -> Tensor:
     """L_RDC: each pixel p must be in the prior's depth order with p + offset, given as (x, y).
 
     Pairs inside the (H, W) maps are summed and divided by H * W. The far end gets no gradient.
     """
-    shifts = list(zip(offset[::-1], depth.shape, strict=True))
-    here = tuple(slice(max(-shift, 0), max(size - shift, 0)) for shift, size in shifts)
-    there = tuple(slice(max(shift, 0), max(size + shift, 0)) for shift, size in shifts)
-    order = (prior[here] - prior[there]).sign()
-    return (margin - order * (depth[here] - depth[there].detach())).relu().sum() / depth.numel()
+    height, width = depth.shape
+    rows = torch.arange(height, device=depth.device)[:, None] + offset[1]
+    columns = torch.arange(width, device=depth.device) + offset[0]
+    is_pair = (rows >= 0) & (rows < height) & (columns >= 0) & (columns < width)
+    there = rows.clamp(0, height - 1) * width + columns.clamp(0, width - 1)
+    order = (prior - prior.take(there)).sign()
+    return ((margin - order * (depth - depth.detach().take(there))).relu() * is_pair).mean()
 
 
 def depth_loss(depth: Tensor, target: Tensor, weight: Tensor) -> Tensor:

@@ -1,89 +1,112 @@
-"""What a run's results depend on: its settings, its input files, and the code."""
+"""Digests of what results depend on: files, this package's code, and the code that a user adds."""
 
 import functools
 import hashlib
-import inspect
-import json
-import uuid
-from collections.abc import Callable, Iterable, Mapping
+import importlib.machinery
+import re
+import sys
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
-from torch import Tensor
 
 import vggs
-from vggs.arguments import Settings
-from vggs.scene.loading import input_files
 from vggs.utils.files import reading
+from vggs.utils.reachable import held_by, is_library, nested_code
 
-_COMPUTING_PACKAGES = (
-    "diff_plane_rasterization",
-    "gaussian_renderer",
-    "meshing",
-    "method",
-    "priors",
-    "runs",
-    "scene",
-    "training",
-    "utils",
-)
+_NO_EFFECT_ON_RESULTS = ("vggs.arguments", "vggs.utils.log", "vggs.utils.errors", "vggs.utils.devices")
+"""Settings are compared by value, so the code that declares them does not count."""
 
 
-def _digest(parts: Iterable[bytes]) -> str:
+def digest(parts: Iterable[Any]) -> str:
+    """Of a sequence of bytes or contiguous arrays."""
     return hashlib.sha256(b"".join(hashlib.sha256(part).digest() for part in parts)).hexdigest()
 
 
-@functools.cache
-def code_fingerprint() -> str:
-    folders = [Path(root, name) for name in _COMPUTING_PACKAGES for root in vggs.__path__]
-    return _digest(path.read_bytes() for folder in folders for path in sorted(folder.rglob("*.py")))
+def file_digest(path: Path) -> str:
+    with reading(path), path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def inputs_fingerprint(settings: Settings) -> str:
+def files_fingerprint(root: Path, files: Iterable[Path]) -> str:
     """By content and relative name, so that a scene may be moved or copied."""
-    root, parts = Path(settings.model.source_path).resolve(), []
-    for path in sorted(input_files(root, settings.scene)):
-        with reading(path), path.open("rb") as file:
-            parts += [
-                bytes(Path(path.parent.name if path.parent != root else "", path.name)),
-                hashlib.file_digest(file, "sha256").digest(),
-            ]
-    for weights in map(Path, (settings.priors.vggt_weights, settings.priors.metric3d_weights)):
-        if weights.is_file():
-            parts.append(repr((weights.stat().st_size, weights.stat().st_mtime_ns)).encode())
-    return _digest(parts)
-
-
-def _content(value: Any) -> bytes:
-    if inspect.isfunction(value):
-        return value.__code__.co_code + repr(value.__code__.co_consts).encode()
-    # The repr of a large array leaves most of it out.
-    return repr(value.tolist() if isinstance(value, Tensor | np.ndarray) else value).encode()
-
-
-def losses_fingerprint(losses: Mapping[str, Callable[..., Any]]) -> str:
-    """A loss that is not a plain function in a file cannot be compared, and never matches."""
     parts = []
-    for name, loss in losses.items():
-        if not (inspect.isfunction(loss) and Path(inspect.getfile(loss)).is_file()):
-            return uuid.uuid4().hex
-        outside = inspect.getclosurevars(loss)
-        used = [*outside.nonlocals.values(), *outside.globals.values(), *(loss.__defaults__ or ())]
-        parts += [f"{name} {loss.__code__.co_firstlineno}".encode(), Path(inspect.getfile(loss)).read_bytes()]
-        parts += map(_content, used)
-    return _digest(parts)
+    for path in sorted(files):
+        parts += [
+            bytes(Path(path.parent.name if path.parent != root else "", path.name)),
+            bytes.fromhex(file_digest(path)),
+        ]
+    return digest(parts)
 
 
-def as_stored(values: Mapping[str, Any]) -> dict[str, Any]:
-    """As they come back from JSON, to compare with what was stored."""
-    return json.loads(json.dumps(values))
+def _code_parts(code: CodeType) -> Iterator[bytes]:
+    """What the code does, without its comments, its layout and its place in the file."""
+    for each in nested_code(code):
+        constants = [
+            sorted(map(repr, value)) if isinstance(value, frozenset) else value
+            for value in each.co_consts
+            if not isinstance(value, CodeType)
+        ]
+        yield each.co_code + repr((constants, each.co_names)).encode()
 
 
-def training_recipe(settings: Settings, losses: Mapping[str, Callable[..., Any]]) -> dict[str, Any]:
-    values = settings.flat("model", "scene", "cameras", "priors", "matching", "optimization")
-    del values["source_path"], values["model_path"]
-    values["the input files"] = inputs_fingerprint(settings)
-    values["the source code"] = code_fingerprint()
-    values["the added losses"] = losses_fingerprint(losses)
-    return as_stored(values)
+@functools.cache
+def _module_code(name: str) -> CodeType | None:
+    """Of a module of this package, without importing it; None if there is no such module."""
+    for root in vggs.__path__:
+        stem = Path(root, *name.split(".")[1:])
+        for path in (stem.with_suffix(".py"), stem / "__init__.py"):
+            if path.is_file():
+                return importlib.machinery.SourceFileLoader(name, str(path)).get_code(name)
+    return None
+
+
+@functools.cache
+def _imported_by(name: str) -> list[str]:
+    code = _module_code(name)
+    names = {each for nested in nested_code(code) for each in nested.co_names} if code else set()
+    modules = {each for each in names if each.startswith("vggs.")}
+    packages = [each for each in modules if (found := _module_code(each)) and "__init__" in found.co_filename]
+    modules |= {f"{package}.{each}" for package in packages for each in names if each.isidentifier()}
+    return [each for each in modules if not each.startswith(_NO_EFFECT_ON_RESULTS) and _module_code(each)]
+
+
+@functools.cache
+def code_fingerprint(*roots: str, alone: str | None = None) -> str:
+    """Of the modules `roots` and all of this package that they import, and of the module `alone`."""
+    modules = list(roots)
+    for name in modules:
+        modules += [each for each in _imported_by(name) if each not in modules]
+    codes = map(_module_code, sorted([*modules, *filter(None, [alone])]))
+    return digest(part for code in codes if code for part in _code_parts(code))
+
+
+def object_fingerprint(root: Any) -> str:
+    """Of a user's functions and objects: their code, the code that they call, and the values they read."""
+    known: dict[int, tuple[Any, bytes]] = {}
+
+    def visit(value: Any) -> bytes:
+        if id(value) not in known:
+            known[id(value)] = value, b"itself"
+            known[id(value)] = value, digest([_describe(value), *map(visit, held_by(value))]).encode()
+        return known[id(value)][1]
+
+    return visit(root).decode()
+
+
+def _describe(value: Any) -> bytes:
+    if isinstance(value, FunctionType) and not is_library(value):
+        return digest(_code_parts(value.__code__)).encode()
+    if isinstance(value, ModuleType):
+        return value.__name__.encode()
+    torch = sys.modules.get("torch")
+    if torch and isinstance(value, torch.Tensor):
+        flat = value.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy()
+        return digest([repr((value.shape, value.dtype, value.requires_grad)).encode(), flat]).encode()
+    if isinstance(value, np.ndarray) and not value.dtype.hasobject:
+        return digest([repr((value.shape, value.dtype)).encode(), value.tobytes()]).encode()
+    if isinstance(value, list | tuple | dict | set | frozenset):
+        return type(value).__name__.encode()
+    return re.sub(r" at 0x[0-9a-fA-F]+", "", repr(value)).encode(errors="replace")

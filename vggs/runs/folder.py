@@ -1,5 +1,6 @@
 """The files of a run folder. docs/run-folder.md describes the format."""
 
+import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,8 +14,10 @@ from vggs.scene.camera import Camera, Frame
 from vggs.utils.errors import VggsError
 from vggs.utils.files import read_json, reading, write_json, write_text
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""What is written. Every earlier version is read too."""
 _INTRINSICS = ("width", "height", "fx", "fy", "cx", "cy")
+"""The keys of a camera in cameras.json that are fields of `Camera`."""
 
 
 @dataclass(frozen=True)
@@ -28,7 +31,7 @@ class RunCamera:
 
 
 @dataclass(frozen=True)
-class Rig:
+class RunCameras:
     """The contents of cameras.json."""
 
     cameras: list[RunCamera]
@@ -53,7 +56,10 @@ class RunFolder:
         self.progress = self.path / "progress.json"
         self.cameras = self.path / "cameras.json"
         self.metrics = self.path / "metrics.json"
+        self.frames = self.path / "frames"
         self.scene = self.path / "scene"
+        self.network = self.scene / "network.npz"
+        self.priors = self.scene / "priors.npz"
         self.surfaces = self.path / "surfaces.safetensors"
         self.checkpoint = self.path / "checkpoint.safetensors"
         self.point_clouds = self.path / "point_cloud"
@@ -61,6 +67,7 @@ class RunFolder:
         self.mesh = self.path / "mesh" / "tsdf_fusion_post.ply"
         self.report = self.path / "report.html"
         self.tensorboard = self.path / "tensorboard"
+        self.replacement = self.path / "replacement"
 
     def renders(self, held_out: bool) -> Path:
         return self.path / ("test" if held_out else "train")
@@ -68,30 +75,37 @@ class RunFolder:
     def mask(self, name: str) -> Path:
         return self.scene / "mask" / f"{name}.png"
 
-    def results(self) -> list[Path]:
-        """Everything that the stages write."""
-        files = [self.metrics, self.cameras, self.surfaces, self.checkpoint, self.report]
-        return [
-            *files,
-            self.scene,
-            self.point_clouds,
-            self.mesh.parent,
-            self.tensorboard,
-            *map(self.renders, (False, True)),
-        ]
+    def subfolders(self) -> list[Path]:
+        """Those that stages write into."""
+        results = [self.point_clouds, self.mesh.parent, self.tensorboard, *map(self.renders, (False, True))]
+        return [self.frames, self.scene, self.replacement, *results]
+
+    def has_result(self) -> bool:
+        """Whether it holds anything that training or meshing made."""
+        files = [self.checkpoint, self.raw_mesh, *self.mesh.parent.glob(f"{self.mesh.stem}.*")]
+        return any(path.exists() for path in files) or bool(self.saved_iterations())
 
     def point_cloud(self, iteration: int) -> Path:
         return self.point_clouds / f"iteration_{iteration}" / "point_cloud.ply"
 
-    def find_iteration(self, iteration: int = -1) -> int:
-        """`iteration` if its Gaussians were saved; for -1, the latest that were."""
+    def saved_iterations(self) -> list[int]:
         folders = (path.parent.name for path in self.point_clouds.glob("*/point_cloud.ply"))
-        saved = sorted(int(match[1]) for name in folders if (match := re.fullmatch(r"iteration_(\d+)", name)))
+        return sorted(int(match[1]) for name in folders if (match := re.fullmatch(r"iteration_(\d+)", name)))
+
+    def find_iteration(self, iteration: int = -1) -> int:
+        """`iteration` if its Gaussians were saved; for -1, the last step, or the latest that was saved."""
+        saved, last = self.saved_iterations(), self.read_config().get("iterations")
+        if iteration < 0 and last is not None and (last in saved or self.read_metrics().get("steps") == last):
+            iteration = last
         if not saved:
             raise VggsError(f"{self.point_clouds} holds no iteration_N/point_cloud.ply: train first")
         if iteration >= 0 and iteration not in saved:
             raise VggsError(f"{self.point_cloud(iteration)} is missing; saved: {', '.join(map(str, saved))}")
         return saved[-1] if iteration < 0 else iteration
+
+    def is_from_a_later_release(self) -> bool:
+        text = self.config.read_bytes() if self.config.is_file() else b""
+        return any(int(each) > FORMAT_VERSION for each in re.findall(rb"format_version: (\d+)", text))
 
     def read_config(self) -> dict[str, Any]:
         """The run's settings, by flag."""
@@ -100,9 +114,9 @@ class RunFolder:
         version = stored.pop("format_version", None) if isinstance(stored, dict) else None
         if version is None:
             raise VggsError(f"{self.config} has no format_version, so {self.path} is not a run folder")
-        if version != FORMAT_VERSION:
+        if version not in range(1, FORMAT_VERSION + 1):
             raise VggsError(
-                f"{self.config} has format {version}; this VGGS reads format {FORMAT_VERSION}: upgrade it"
+                f"{self.config} has format {version}; this VGGS reads up to {FORMAT_VERSION}: upgrade it"
             )
         return stored
 
@@ -110,11 +124,11 @@ class RunFolder:
         values = {
             key: value for key, value in settings.flat().items() if key not in ("model_path", "overwrite")
         }
-        values["source_path"] = str(Path(settings.model.source_path).resolve())
+        values["source_path"] = os.path.abspath(settings.model.source_path)  # noqa: PTH100
         content = {"format_version": FORMAT_VERSION, "preset": settings.preset, **values}
         write_text(self.config, yaml.safe_dump(content, sort_keys=False, allow_unicode=True))
 
-    def read_rig(self) -> Rig:
+    def read_cameras(self) -> RunCameras:
         stored = read_json(self.cameras)
         with reading(self.cameras, TypeError):
             frame = Frame(tuple(stored["normalization"]["origin"]), float(stored["normalization"]["scale"]))
@@ -130,11 +144,11 @@ class RunFolder:
                 )
                 for each in stored["cameras"]
             ]
-            return Rig(
+            return RunCameras(
                 cameras, frame, None if stored["bounds"] is None else frame.from_user(stored["bounds"])
             )
 
-    def write_rig(self, rig: Rig) -> None:
+    def write_cameras(self, stored: RunCameras) -> None:
         cameras = [
             {
                 "name": each.name,
@@ -144,17 +158,11 @@ class RunFolder:
                 "render_width": each.render_size[0],
                 "render_height": each.render_size[1],
             }
-            for each in rig.cameras
+            for each in stored.cameras
         ]
-        normalization = {"origin": list(map(float, rig.frame.origin)), "scale": float(rig.frame.scale)}
-        bounds = None if rig.bounds is None else rig.frame.to_user(rig.bounds).tolist()
+        normalization = {"origin": list(map(float, stored.frame.origin)), "scale": float(stored.frame.scale)}
+        bounds = None if stored.bounds is None else stored.frame.to_user(stored.bounds).tolist()
         write_json(self.cameras, {"normalization": normalization, "bounds": bounds, "cameras": cameras})
 
     def read_metrics(self) -> dict[str, Any]:
         return read_json(self.metrics) if self.metrics.exists() else {}
-
-    def read_progress(self) -> dict[str, Any]:
-        return read_json(self.progress) if self.progress.exists() else {}
-
-    def note_progress(self, **facts: Any) -> None:
-        write_json(self.progress, self.read_progress() | facts)

@@ -1,65 +1,69 @@
-"""From a run's Gaussians to its mesh files."""
+"""From a run's Gaussians and surfaces to its mesh files."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
+import numpy as np
 import torch
 
+from vggs.arguments import Settings
+from vggs.cameras.upright import up_direction
 from vggs.gaussian_renderer import render
 from vggs.meshing.extract import DepthMap, Mesh, extract_mesh
 from vggs.meshing.formats import save_mesh
 from vggs.meshing.rendered_depth import depth_for_fusion
-from vggs.runs.fingerprints import as_stored
+from vggs.runs.recipe import mesh_inputs
 from vggs.runs.run import Run
+from vggs.runs.trained import Trained
 from vggs.scene.camera import Camera
-from vggs.scene.pictures import read_mask, resize_mask
+from vggs.scene.pictures import resize_mask
 from vggs.utils.log import log
 
 
-def _depth_map(run: Run, index: int, camera: Camera) -> DepthMap:
-    params = run.settings.optimization
-    if not run.surfaces:
-        rendering = render(camera, run.gaussians, params.near_plane)
+def _depth_map(trained: Trained, index: int, camera: Camera, settings: Settings) -> DepthMap:
+    params = settings.optimization
+    if not trained.surfaces:
+        rendering = render(camera, trained.gaussians, params.near_plane)
         return DepthMap(camera, rendering.depth.clone(), rendering.color.clamp(0, 1))
-    surface = run.surface_on_device(index)
-    rendered = render(surface.camera, run.gaussians, params.near_plane).depth
-    depth = depth_for_fusion(rendered, surface, params.surface_tolerance / camera.fx, params.confirmed_hold)
-    color = run.surface_maps[f"color.{index}"].to(run.device) / 255
-    return DepthMap(surface.camera, depth, color, weight=surface.weight)
+    surface = trained.surfaces[index]
+    depth = surface.depth
+    if trained.iteration:
+        rendered = render(surface.camera, trained.gaussians, params.near_plane).depth
+        depth = depth_for_fusion(
+            rendered, surface, params.surface_tolerance / camera.fx, params.confirmed_hold
+        )
+    return DepthMap(surface.camera, depth, trained.surfaces.color(index), weight=surface.weight)
 
 
-def depth_maps(run: Run) -> list[DepthMap]:
-    """The training views' rendered depth: at the calibrated prior's size, if there is one."""
+def depth_maps(trained: Trained, masks: Mapping[str, np.ndarray], settings: Settings) -> list[DepthMap]:
+    """The training views' final depth: at the size of their surfaces, if they have any."""
     maps = []
-    for index, (name, camera) in enumerate(run.rig.for_rendering().items()):
-        view = _depth_map(run, index, camera)
-        if run.folder.mask(name).exists():
-            mask = resize_mask(read_mask(run.folder.mask(name)), (view.camera.width, view.camera.height))
-            view = replace(view, mask=torch.tensor(mask, device=run.device))
+    for index, (name, camera) in enumerate(trained.cameras.for_rendering().items()):
+        view = _depth_map(trained, index, camera, settings)
+        if name in masks:
+            mask = resize_mask(masks[name], (view.camera.width, view.camera.height))
+            view = replace(view, mask=torch.tensor(mask, device=view.depth.device))
         maps.append(view)
     return maps
 
 
-def _recipe(run: Run) -> dict[str, object]:
-    return as_stored({"iteration": run.iteration, **run.settings.flat("mesh")})
+def is_meshed(run: Run, settings: Settings) -> bool:
+    """The raw mesh may have been removed to save space."""
+    needed = [path for path in run.record.files("mesh") if path != run.folder.raw_mesh or path.exists()]
+    return run.record.is_done("mesh", mesh_inputs(settings, settings.optimization.iterations), needed)
 
 
-def is_meshed(run: Run) -> bool:
-    return run.folder.read_progress().get("mesh") == _recipe(run) and run.folder.mesh.exists()
-
-
-def make_mesh(run: Run) -> Mesh:
-    folder = run.folder
+def make_mesh(run: Run, trained: Trained, maps: list[DepthMap], settings: Settings) -> Mesh:
+    cameras = trained.cameras
     with run.timed("mesh"):
-        raw, clean = extract_mesh(depth_maps(run), run.settings.mesh, run.rig.frame, run.rig.bounds)
-    with run.timed("save mesh"):
-        earlier = folder.read_progress().get("mesh") or {}
-        folder.note_progress(mesh=None, reported=False)
-        for suffix in earlier.get("mesh_formats", []):
-            folder.mesh.with_suffix(f".{suffix}").unlink(missing_ok=True)
-        save_mesh(raw, folder.raw_mesh)
-        for suffix in ("ply", *run.settings.mesh.mesh_formats):
-            save_mesh(clean, folder.mesh.with_suffix(f".{suffix}"))
+        raw, clean = extract_mesh(maps, settings.mesh, cameras.frame, cameras.bounds)
+    run.record.mark_stale("report")
+    with run.timed("save mesh"), run.record.writing("mesh", mesh_inputs(settings, trained.iteration)) as into:
+        save_mesh(raw, into.raw_mesh)
+        save_mesh(clean, into.mesh)
+        for suffix in settings.mesh.mesh_formats:
+            up = up_direction([each.camera for each in cameras.cameras], clean.vertices)
+            save_mesh(clean, into.mesh.with_suffix(f".{suffix}"), up=up)
     run.save_metrics(vertices=len(clean.vertices), triangles=len(clean.faces))
-    folder.note_progress(mesh=_recipe(run))
-    log.info(f"wrote {folder.mesh} ({len(clean.faces):,} triangles)")
+    log.info(f"wrote {run.folder.mesh} ({len(clean.faces):,} triangles)")
     return clean

@@ -2,11 +2,17 @@
 
 import shutil
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from vggs.arguments import Settings
-from vggs.runs.preparation import prepare_scene
-from vggs.scene.loading import load_scene
+from vggs.arguments.idle import report_idle
+from vggs.runs.folder import RunFolder
+from vggs.runs.preparation import prepare
+from vggs.runs.recipe import Recipe
+from vggs.runs.record import Record
+from vggs.runs.run import Run
 from vggs.scene.saving import save_scene
 from vggs.utils.devices import choose_device, explain_failures
 from vggs.utils.errors import VggsError
@@ -14,24 +20,32 @@ from vggs.utils.files import PARTIAL_PREFIX, read_json, write_json
 from vggs.utils.log import collect_warnings, log
 
 MANIFEST = "prepared.json"
+"""Lists the sources, the warnings and the files that were written."""
 _STAGING = PARTIAL_PREFIX + "scene"
+"""Where the scene is written first."""
+_ACTING = ("source_path", "photos", "model_path", "eval", "seed", "device", "quiet", "overwrite")
+"""The settings of a run's model and runtime that preparing uses."""
 
 
 def export_prepared(settings: Settings) -> None:
     source, folder = Path(settings.model.source_path), Path(settings.model.model_path)
+    # Of a list of photos, only those are the scene.
+    source = source / settings.model.photos[0] if settings.model.photos else source
     _check_folder(folder, source, settings.runtime.overwrite)
-    device = choose_device(settings.runtime.device)
+    unused = settings.given & settings.flat("model", "runtime").keys() - set(_ACTING)
+    report_idle(dict.fromkeys(sorted(unused), "nothing is trained"))
+    # Without dense calibration to follow, every view needs a whole prior.
+    settings = replace(settings, matching=replace(settings.matching, dense_calibration=False))
     warnings: list[str] = []
-    with explain_failures(), collect_warnings(warnings):
-        with_priors = settings.priors.prior in ("auto", "files")
-        loaded = load_scene(source, settings.scene, settings.model.eval, with_priors=with_priors)
-        prepared = prepare_scene(loaded, settings, device)
+    with explain_failures(), collect_warnings(warnings), TemporaryDirectory() as scratch:
+        run = Run(Record(RunFolder(scratch)), choose_device(settings.runtime.device))
+        prepared = prepare(run, settings, Recipe.of(settings, "", ""))
 
     staging = folder / _STAGING
     try:
         shutil.rmtree(staging, ignore_errors=True)
         save_scene(prepared.scene, staging)
-        record = {"cameras": prepared.cameras_source, "prior": prepared.prior_source, "warnings": warnings}
+        record = {"cameras": prepared.settled.source, "prior": prepared.prior_source, "warnings": warnings}
         # The user may have put something there in the meantime.
         _check_folder(folder, source, settings.runtime.overwrite)
         _move_in(staging, folder, record)
@@ -39,7 +53,7 @@ def export_prepared(settings: Settings) -> None:
         raise VggsError(f"cannot write {folder}: {error.strerror or error}") from error
     finally:
         shutil.rmtree(staging, ignore_errors=True)
-    log.info(f"Wrote {folder}: {prepared.cameras_source} cameras, and priors from {prepared.prior_source}")
+    log.info(f"Wrote {folder}: {prepared.settled.source} cameras, and priors from {prepared.prior_source}")
 
 
 def _files(folder: Path) -> list[str]:

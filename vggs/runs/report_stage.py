@@ -1,42 +1,46 @@
 """Gathering what report.html shows."""
 
+from collections.abc import Mapping
+
 import numpy as np
 import torch
 
+from vggs.arguments import Settings
 from vggs.gaussian_renderer import render
 from vggs.meshing.mesh import Mesh
 from vggs.report.content import Report, ViewReport
 from vggs.report.page import write_report
 from vggs.runs.rendering_stage import as_picture
 from vggs.runs.run import Run
-from vggs.training.state import LOSS_NAMES, TrainingState, load_checkpoint
+from vggs.runs.trained import Trained
+from vggs.scene.views import View
+from vggs.training.history import LOSS_NAMES
+from vggs.training.state import TrainingState, load_checkpoint
 from vggs.utils.log import log
 
 _CONFIRMED_WEIGHT = 0.5
-_SHOWN_ANCHORS = 300
+"""A surface's pixel with less is shown as unreliable."""
 
 
-def _view_report(run: Run, index: int, state: TrainingState | None) -> ViewReport:
-    name, camera = list(run.rig.for_rendering().items())[index]
-    view, maps = run.photos[name], render(camera, run.gaussians, run.settings.optimization.near_plane)
+def _view_report(
+    trained: Trained, index: int, view: View, state: TrainingState | None, near: float
+) -> ViewReport:
+    camera = trained.cameras.for_rendering()[view.name]
+    maps = render(camera, trained.gaussians, near)
     anchors = unreliable = None
     facts = {}
-    if run.surfaces:
-        # Every pixel that the photos confirm is an anchor; a sample of them is drawn.
-        unreliable = (run.surfaces[index].weight < _CONFIRMED_WEIGHT).numpy()
-        tried = np.random.default_rng(0).integers(unreliable.size, size=_SHOWN_ANCHORS)
-        anchors = tried[~unreliable.ravel()[tried]]
+    if trained.surfaces:
+        unreliable = (trained.surfaces[index].weight < _CONFIRMED_WEIGHT).cpu().numpy()
     elif state and index in state.anchors:
-        anchors, unreliable = state.anchors[index].numpy(), state.unreliable[index].numpy()
+        unreliable = state.unreliable[index].numpy()
+        rows_and_columns = np.stack(np.unravel_index(state.anchors[index].numpy(), unreliable.shape), 1)
+        anchors = ((rows_and_columns + 0.5) / unreliable.shape)[:, ::-1]
         facts = dict(zip("wq", state.alignments[index].tolist(), strict=True))
-    if anchors is not None and unreliable is not None:
+    if unreliable is not None:
         facts["unreliable share"] = float(unreliable.mean())
-        anchors = ((np.stack(np.unravel_index(anchors, unreliable.shape), 1) + 0.5) / unreliable.shape)[
-            :, ::-1
-        ]
     return ViewReport(
-        name,
-        run.rig.frame.camera_to_user(camera),
+        view.name,
+        trained.cameras.frame.camera_to_user(camera),
         view.image,
         as_picture(maps.color),
         maps.depth.cpu().numpy(),
@@ -48,25 +52,25 @@ def _view_report(run: Run, index: int, state: TrainingState | None) -> ViewRepor
     )
 
 
-def make_report(run: Run, mesh: Mesh | None) -> None:
-    if not run.settings.runtime.report or not run.photos:
-        return
-    with run.timed("report"):
+def make_report(
+    run: Run, trained: Trained, views: Mapping[str, View], mesh: Mesh | None, settings: Settings
+) -> None:
+    with run.timed("report"), run.record.writing("report", {}) as into:
         state, curves = None, {}
-        if run.folder.checkpoint.exists():
+        if run.record.is_intact(run.folder.checkpoint):
             state = load_checkpoint(run.folder.checkpoint, torch.device("cpu"))
-            curves = state.loss_curves(run.metrics["losses"][len(LOSS_NAMES) :])
+            curves = state.loss_curves(run.metrics.get("losses", [])[len(LOSS_NAMES) :])
+        names, near = trained.cameras.for_rendering(), settings.optimization.near_plane
         report = Report(
-            run.folder.path.resolve().name,
-            [_view_report(run, index, state) for index in range(len(run.rig.for_rendering()))],
+            (run.replaces or run.record).folder.path.resolve().name,
+            [_view_report(trained, index, views[name], state, near) for index, name in enumerate(names)],
             mesh,
             {name: (np.arange(len(values)) + 1, values) for name, values in curves.items() if values.any()},
             run.metrics["stage_seconds"],
             run.metrics["warnings"],
             {key: value for key, value in run.metrics.items() if not isinstance(value, dict | list)},
-            {"preset": run.settings.preset, **run.settings.flat()},
+            {"preset": settings.preset, **settings.flat()},
         )
-        write_report(run.folder.report, report, device=str(run.device))
+        write_report(into.report, report)
     run.save_metrics()
-    run.folder.note_progress(reported=True)
     log.info(f"wrote {run.folder.report}")

@@ -1,13 +1,13 @@
 """L_svgeom, L_normal, L_RDC, L_depth and their gradients in two kernels."""
 
+from collections.abc import Sequence
+
 from torch import Tensor
 
-from vggs.arguments.optimization import OptimizationParams
 from vggs.diff_plane_rasterization.layout import ALPHA, DEPTH, NORMAL
 from vggs.diff_plane_rasterization.pinhole import pixel_ray
-from vggs.training.schedule import OFFSET_X, OFFSET_Y, SLOT
-from vggs.training.state import DEPTH_TARGET, NORMAL_PRIOR, RDC, SINGLE_VIEW
-from vggs.training.views import EDGE_WEIGHT, GUIDES, PRIOR_DEPTH, PRIOR_NORMAL, TARGET, TARGET_WEIGHT
+from vggs.training.history import StepLog
+from vggs.training.inputs import StepInputs
 from vggs.utils.kernels.language import (
     LANES,
     Array,
@@ -40,15 +40,18 @@ def _run_of_pixels(program: int, run: int, width: int) -> tuple[Value, Value, Va
     return pixel, pixel - row * width, row
 
 
-@kernel(sums=("sums",))
+@kernel(sums=("single_view_total", "normal_total"))
 def normal_losses(
     program: int,
     maps: Array,
-    stack: Array,
-    now: Array,
     pulls: Array,
     map_gradients: Array,
-    sums: Array,
+    slot: Array,
+    camera: Array,
+    edge_weights: Array,
+    prior_normals: Array,
+    single_view_total: Array,
+    normal_total: Array,
     width: int,
     height: int,
     single_view_weight: float,
@@ -56,14 +59,14 @@ def normal_losses(
 ) -> None:
     """`pulls` gets each pixel's share of the depth gradient to its right, left, top and bottom."""
     plane = width * height
-    guides = to_int(load(now, SLOT)) * GUIDES * plane
+    view = load(slot, 0) * plane
     single_view, against_prior = zeros(LANES), zeros(LANES)
     for run in range(_RUNS):
         pixel, column, row = _run_of_pixels(program, run, width)
         inside = row < height
         interior = (column > 0) & (column < width - 1) & (row > 0) & (row < height - 1)
-        right, left = pixel_ray(now, column + 1, row), pixel_ray(now, column - 1, row)
-        above, below = pixel_ray(now, column, row - 1), pixel_ray(now, column, row + 1)
+        right, left = pixel_ray(camera, column + 1, row), pixel_ray(camera, column - 1, row)
+        above, below = pixel_ray(camera, column, row - 1), pixel_ray(camera, column, row + 1)
         depth = DEPTH * plane + pixel
         rightward = add_scaled(
             scaled(right, load(maps, depth + 1, interior)), left, -load(maps, depth - 1, interior)
@@ -80,8 +83,8 @@ def normal_losses(
             scaled(unit, alpha), load_vector(maps, NORMAL * plane + pixel, plane, inside), -1.0
         )
         signs = (sign(difference[0]), sign(difference[1]), sign(difference[2]))
-        edge_weight = load(stack, guides + EDGE_WEIGHT * plane + pixel, inside)
-        prior = load_vector(stack, guides + PRIOR_NORMAL * plane + pixel, plane, inside)
+        edge_weight = load(edge_weights, view + pixel, inside)
+        prior = load_vector(prior_normals, 3 * view + pixel, plane, inside)
         single_view += edge_weight * dot(signs, difference)
         against_prior += to_float(inside) - alpha * dot(unit, prior)
 
@@ -94,19 +97,23 @@ def normal_losses(
         store(pulls, plane + pixel, -dot(d_rightward, left), inside)
         store(pulls, 2 * plane + pixel, dot(d_upward, above), inside)
         store(pulls, 3 * plane + pixel, -dot(d_upward, below), inside)
-    add_sum(sums, SINGLE_VIEW, single_view / plane)
-    add_sum(sums, NORMAL_PRIOR, against_prior / plane)
+    add_sum(single_view_total, 0, single_view / plane)
+    add_sum(normal_total, 0, against_prior / plane)
 
 
-@kernel(sums=("sums",))
+@kernel(sums=("rdc_total", "depth_total"))
 def depth_losses(
     program: int,
     maps: Array,
-    stack: Array,
-    now: Array,
     pulls: Array,
     map_gradients: Array,
-    sums: Array,
+    slot: Array,
+    offset: Array,
+    prior_depths: Array,
+    targets: Array,
+    target_weights: Array,
+    rdc_total: Array,
+    depth_total: Array,
     width: int,
     height: int,
     rdc_weight: float,
@@ -114,8 +121,8 @@ def depth_losses(
     depth_weight: float,
 ) -> None:
     plane = width * height
-    guides = to_int(load(now, SLOT)) * GUIDES * plane
-    offset_x, offset_y = to_int(load(now, OFFSET_X)), to_int(load(now, OFFSET_Y))
+    view = load(slot, 0) * plane
+    offset_x, offset_y = to_int(load(offset, 0)), to_int(load(offset, 1))
     disorder, against_target = zeros(LANES), zeros(LANES)
     for run in range(_RUNS):
         pixel, column, row = _run_of_pixels(program, run, width)
@@ -134,30 +141,38 @@ def depth_losses(
         is_pair = (
             inside & (other_column >= 0) & (other_column < width) & (other_row >= 0) & (other_row < height)
         )
-        prior = guides + PRIOR_DEPTH * plane
-        order = sign(load(stack, prior + pixel, is_pair) - load(stack, prior + other, is_pair))
+        order = sign(load(prior_depths, view + pixel, is_pair) - load(prior_depths, view + other, is_pair))
         violation = where(
             is_pair, rdc_margin - order * (depth - load(maps, DEPTH * plane + other, is_pair)), 0.0
         )
         disorder += maximum(violation, 0.0)
         d_depth -= where(violation > 0.0, order * (rdc_weight / plane), 0.0)
 
-        error = depth - load(stack, guides + TARGET * plane + pixel, inside)
-        weight = load(stack, guides + TARGET_WEIGHT * plane + pixel, inside)
+        error = depth - load(targets, view + pixel, inside)
+        weight = load(target_weights, view + pixel, inside)
         against_target += weight * absolute(error)
         store(map_gradients, DEPTH * plane + pixel, d_depth + depth_weight * weight * sign(error), inside)
-    add_sum(sums, RDC, disorder / plane)
-    add_sum(sums, DEPTH_TARGET, against_target)
+    add_sum(rdc_total, 0, disorder / plane)
+    add_sum(depth_total, 0, against_target)
 
 
 def geometry_losses(
-    maps: Tensor, stack: Tensor, now: Tensor, map_gradients: Tensor, sums: Tensor, params: OptimizationParams
+    maps: Tensor,
+    camera: Tensor,
+    inputs: StepInputs,
+    weights: Sequence[float],
+    map_gradients: Tensor,
+    log: StepLog,
 ) -> None:
-    """Write the gradients of the normal and depth maps, and add the four losses to `sums`."""
-    _, height, width = maps.shape
-    shared = (maps, stack, now, maps.new_empty(4, height, width), map_gradients, sums, width, height)
-    items = -(-width * height // _RUNS)
+    """Write the gradients of the normal and depth maps, under the four `weights`, and fill `log`."""
+    views, (_, height, width) = inputs.stack.maps, maps.shape
+    single_view, normal, rdc, depth = weights
+    shared = (-(-width * height // _RUNS), maps, maps.new_empty(4, height, width), map_gradients, inputs.slot)
     normal_losses.over(
-        items, *shared, params.single_view_weight, params.single_view_weight * params.weight_normal
+        *(*shared, camera, views.edge_weight, views.prior_normal),
+        *(log.single_view, log.normal, width, height, single_view, normal),
     )
-    depth_losses.over(items, *shared, params.weight_rdc, params.rdc_margin, params.weight_depth)
+    depth_losses.over(
+        *(*shared, inputs.context.plan.offset, views.prior_depth, views.target_depth, views.target_weight),
+        *(log.rdc, log.depth, width, height, rdc, inputs.params.rdc_margin, depth),
+    )

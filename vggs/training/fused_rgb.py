@@ -2,12 +2,10 @@
 
 from torch import Tensor
 
-from vggs.arguments.optimization import OptimizationParams
 from vggs.diff_plane_rasterization.layout import COLOR
-from vggs.method.losses import SSIM_C1, SSIM_C2, SSIM_WINDOW
-from vggs.training.schedule import SLOT, VIEW
-from vggs.training.state import DSSIM, GAIN_GRADIENT, L1, OFFSET_GRADIENT
-from vggs.training.views import GUIDES, PHOTO, PHOTO_WEIGHT
+from vggs.method.losses import SSIM_C1, SSIM_C2, ssim_window
+from vggs.training.history import StepLog
+from vggs.training.inputs import StepInputs
 from vggs.utils.kernels.language import (
     LANES,
     Array,
@@ -21,7 +19,6 @@ from vggs.utils.kernels.language import (
     minimum,
     sign,
     store,
-    to_int,
     unrolled,
     where,
     zeros,
@@ -29,8 +26,14 @@ from vggs.utils.kernels.language import (
 from vggs.utils.kernels.launch import kernel
 from vggs.utils.kernels.vectors import add_scaled, load_vector, store_vector
 
-_REACH = len(SSIM_WINDOW) // 2
+SSIM_WINDOW = tuple(ssim_window().tolist())
+"""The blur's weights, as constants for the kernels."""
+_REACH = 5
+"""The radius that `_slide` is written out for."""
 _STRIP_ROWS = 24
+"""Each strip also reads _REACH rows above and below it, so short ones waste work, and long ones programs."""
+WEIGHTED = False
+"""Whether any pixel's weight is under 1."""
 Window = tuple[Value, ...]
 
 
@@ -70,15 +73,23 @@ def _slide(window: Window, row: Value) -> tuple[Value, Window]:
     )
 
 
-@kernel(warps=2, sums=("sums",))
+@kernel(warps=2, sums=("dssim",))
 def ssim_slopes(
-    program: int, maps: Array, stack: Array, now: Array, slopes: Array, sums: Array, width: int, height: int
+    program: int,
+    maps: Array,
+    photos: Array,
+    weights: Array,
+    slot: Array,
+    slopes: Array,
+    dssim: Array,
+    width: int,
+    height: int,
 ) -> None:
     """SSIM at each pixel, and its derivatives by the local mean, mean square and mean product."""
     channel, column, top, end = _strip(program, width, height)
     plane = width * height
     image = (COLOR + channel) * plane
-    photo = (to_int(load(now, SLOT)) * GUIDES + PHOTO + channel) * plane
+    photo, counted = (load(slot, 0) * 3 + channel) * plane, load(slot, 0) * plane
     xs, ys, squares, products = _empty_window(), _empty_window(), _empty_window(), _empty_window()
     dissimilarity = zeros(LANES)
     for row in range(top - _REACH, end + _REACH):
@@ -87,7 +98,9 @@ def ssim_slopes(
             source = column + (tap - _REACH)
             inside = (source >= 0) & (source < width) & ((row >= 0) & (row < height))
             x = load(maps, image + row * width + source, inside)
-            y = load(stack, photo + row * width + source, inside)
+            y = load(photos, photo + row * width + source, inside)
+            if WEIGHTED:
+                x = y + load(weights, counted + row * width + source, inside) * (x - y)
             weighted_x, weighted_y = SSIM_WINDOW[tap] * x, SSIM_WINDOW[tap] * y
             row_x += weighted_x
             row_y += weighted_y
@@ -116,31 +129,33 @@ def ssim_slopes(
             slopes, pixel, 3 * plane, (by_mean, -ssim * structure_share, 2 * luminance_top * share), is_done
         )
         dissimilarity += where(is_done, 1.0 - ssim, 0.0)
-    add_sum(sums, DSSIM, dissimilarity / (3.0 * plane))
+    add_sum(dssim, 0, dissimilarity / (3.0 * plane))
 
 
-@kernel(warps=2, sums=("sums",))
+@kernel(warps=2, sums=("total", "d_exposure"))
 def rgb_gradient(
     program: int,
     maps: Array,
-    stack: Array,
-    now: Array,
+    photos: Array,
+    weights: Array,
+    slot: Array,
+    counted_shares: Array,
     slopes: Array,
     dssim: Array,
     exposure: Array,
     map_gradients: Array,
-    sums: Array,
+    total: Array,
+    d_exposure: Array,
     width: int,
     height: int,
-    lambda_dssim: float,
+    l1_weight: float,
+    dssim_weight: float,
     max_exposed_dssim: float,
 ) -> None:
     channel, column, top, end = _strip(program, width, height)
-    plane = width * height
-    guides = to_int(load(now, SLOT)) * GUIDES * plane
-    is_exposed = load(dssim, 0) < max_exposed_dssim
-    gain = exp(load(exposure, 2 * to_int(load(now, VIEW)), is_exposed))
-    offset = load(exposure, 2 * to_int(load(now, VIEW)) + 1, is_exposed)
+    plane, view = width * height, load(slot, 0)
+    is_exposed = load(dssim, 0) < max_exposed_dssim * load(counted_shares, view)
+    gain, offset = exp(load(exposure, 0, is_exposed)), load(exposure, 1, is_exposed)
     means, squares, products = _empty_window(), _empty_window(), _empty_window()
     l1, d_gain, d_offset = zeros(LANES), zeros(LANES), zeros(LANES)
     for row in range(top - _REACH, end + _REACH):
@@ -157,43 +172,38 @@ def rgb_gradient(
         is_done = (column < width) & (row - _REACH >= top)
         pixel = (row - _REACH) * width + column
         x = load(maps, (COLOR + channel) * plane + pixel, is_done)
-        y = load(stack, guides + (PHOTO + channel) * plane + pixel, is_done)
-        weight = load(stack, guides + PHOTO_WEIGHT * plane + pixel, is_done) / (3.0 * plane)
+        y = load(photos, (view * 3 + channel) * plane + pixel, is_done)
+        counted = load(weights, view * plane + pixel, is_done)
+        weight = counted / (3.0 * plane)
         error = gain * x + offset - y
-        d_error = (1.0 - lambda_dssim) * weight * sign(error)
-        d_ssim = by_mean + 2 * x * by_square + y * by_product
-        store(
-            map_gradients,
-            (COLOR + channel) * plane + pixel,
-            gain * d_error - lambda_dssim * weight * d_ssim,
-            is_done,
-        )
+        d_error = l1_weight * weight * sign(error)
+        d_ssim = by_mean + 2 * (y + counted * (x - y)) * by_square + y * by_product
+        d_color = gain * d_error - dssim_weight * weight * d_ssim
+        store(map_gradients, (COLOR + channel) * plane + pixel, d_color, is_done)
         l1 += weight * absolute(error)
         d_gain += d_error * gain * x
         d_offset += d_error
-    add_sum(sums, L1, l1)
+    add_sum(total, 0, l1)
     if is_exposed:
-        add_sum(sums, GAIN_GRADIENT, d_gain)
-        add_sum(sums, OFFSET_GRADIENT, d_offset)
+        add_sum(d_exposure, 0, d_gain)
+        add_sum(d_exposure, 1, d_offset)
 
 
-def rgb_loss(
-    maps: Tensor,
-    stack: Tensor,
-    now: Tensor,
-    exposure: Tensor,
-    map_gradients: Tensor,
-    sums: Tensor,
-    params: OptimizationParams,
-    compensate: bool,
-) -> None:
-    """Write the colour's gradient, and add the loss's terms and the exposure's gradient to `sums`."""
-    _, height, width = maps.shape
+def rgb_loss(maps: Tensor, inputs: StepInputs, weight: float, map_gradients: Tensor, log: StepLog) -> None:
+    """Write the colour's gradient. The loss's two terms and the exposure's gradient go into `log`."""
+    stack, params, (_, height, width) = inputs.stack, inputs.params, maps.shape
     programs = 3 * -(-width // ssim_slopes.lanes(maps.device)) * -(-height // _STRIP_ROWS)
     slopes = maps.new_empty(3, 3, height, width)
-    ssim_slopes.launch(programs, maps, stack, now, slopes, sums, width, height)
+    pictures = maps, stack.maps.photo, stack.maps.photo_weight, inputs.slot
+    ssim_slopes.launch(
+        programs, *pictures, slopes, log.dssim, width, height, WEIGHTED=not stack.counts_every_pixel
+    )
+    exposure, gate = (
+        (maps, -1.0) if inputs.exposure is None else (inputs.exposure, 1 - params.exposure_min_ssim)
+    )
     rgb_gradient.launch(
         programs,
-        *(maps, stack, now, slopes, sums[DSSIM:], exposure, map_gradients, sums, width, height),
-        *(params.lambda_dssim, 1 - params.exposure_min_ssim if compensate else -1.0),
+        *(*pictures, stack.maps.counted_share, slopes, log.dssim, exposure),
+        *(map_gradients, log.l1, log.exposure_gradient, width, height),
+        *(weight * (1 - params.lambda_dssim), weight * params.lambda_dssim, gate),
     )

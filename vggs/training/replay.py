@@ -9,15 +9,15 @@ from typing import Any
 import torch
 
 from vggs.diff_plane_rasterization.binning import check_pairs
-from vggs.training.fused_update import CURRENT_STEP, OVERFLOW_STEP
-from vggs.training.schedule import VIEW, Schedule
-from vggs.training.state import IN_VIEW, PAIRS
-from vggs.training.step import Step
+from vggs.training.history import StepLog
+from vggs.training.schedule import Schedule
+from vggs.training.step import Step, StepKind
 from vggs.training.views import TrainingView
 from vggs.utils.kernels.launch import uses_triton
 from vggs.utils.log import log
 
 _HEADROOM = 1.15
+"""The capacity for (tile, Gaussian) pairs, over the most that recent steps needed."""
 _LEAST_HEADROOM, _MOST_HEADROOM = 1.04, 1.3
 """Outside these, the capacity is set anew. Unused capacity is still sorted."""
 
@@ -27,25 +27,23 @@ class Stepper:
 
     def __init__(self, step: Step, schedule: Schedule, views: list[TrainingView], use_graphs: bool) -> None:
         self.step, self.schedule, self.views = step, schedule, views
-        self.device = step.table.device
+        self.device = step.cameras.device
         self.use_graphs = use_graphs and self.device.type == "cuda"
         self.is_bounded = uses_triton(self.device)
         self.capacity: int | None = None
         self.captures = self.overflows = self._pool_bytes = self._peak_bytes = 0
-        self._view_by_step = step.table[:, VIEW].long().tolist()
-        self._graphs: dict[int, torch.cuda.CUDAGraph] = {}
+        self._graphs: dict[StepKind, torch.cuda.CUDAGraph] = {}
         self._captured_for: Any = None
         self._last_graph: torch.cuda.CUDAGraph | None = None
         self._stream = torch.cuda.Stream(self.device) if self.use_graphs else None
 
-    def _call_for(self, number: int) -> Callable[[], None]:
-        stack = self.views[self._view_by_step[number]].stack
-        return partial(
-            self.step,
-            stack,
-            self.schedule.sh_degree(number),
-            self.schedule.has_geometry(number),
-            self.capacity,
+    def kind_of(self, number: int) -> StepKind:
+        plans, schedule = self.step.plans, self.schedule
+        stack = self.views[plans.views[number]].stack
+        # Only a plain loss can look at the neighbour, and each pair of stacks would need a graph.
+        neighbour_stack = self.views[plans.neighbours[number]].stack if self.step.plain else stack
+        return StepKind(
+            stack, neighbour_stack, schedule.sh_degree(number), schedule.has_geometry(number), self.capacity
         )
 
     def rehearse(self) -> None:
@@ -54,15 +52,15 @@ class Stepper:
         history = state.history.clone()
         numbers = [min(number, last) for number in (state.step + 1, self.schedule.params.geometry_from_iter)]
         for number in sorted({max(number, 1) for number in numbers}):
-            self._set_control(number, overflow=-1)
-            self._call_for(number)()
+            self.step.counters.set(number, without_effect=True)
+            self.step(self.kind_of(number))
             if self.is_bounded:
-                self._fit_capacity(float(state.history[number, PAIRS]))
-            if self.use_graphs and self.step.losses:
-                self._set_control(number, overflow=-1)
+                self._fit_capacity(float(StepLog.of(state.history[number]).pairs))
+            if self.use_graphs and (self.step.plain or self.step.camera_model):
+                self.step.counters.set(number, without_effect=True)
                 torch.cuda.synchronize(self.device)
                 with self._or_without_graphs(), torch.cuda.stream(self._stream), _forbid_waiting():
-                    self._call_for(number)()
+                    self.step(self.kind_of(number))
                 torch.cuda.synchronize(self.device)
         state.history.copy_(history)
 
@@ -71,21 +69,20 @@ class Stepper:
         state = self.step.state
         while state.step < last:
             first = state.step + 1
-            self._set_control(first, overflow=0)
+            self.step.counters.set(first)
             for number in range(first, last + 1):
                 self._run(number)
-            overflow = int(self.step.control[OVERFLOW_STEP])
+            overflow = int(self.step.counters.overflow)
             state.step = overflow - 1 if overflow else last
             self.overflows += bool(overflow)
             # Far enough back to include every view.
             start = max(1, min(first, last - 2 * len(self.views)))
             recent = state.history[start : last + 1].cpu()
-            done = recent[: state.step + 1 - start]
-            broken = ~(done[:, :IN_VIEW].sum(1) + done[:, PAIRS:].sum(1)).isfinite()
+            broken = ~recent[: state.step + 1 - start].sum(1).isfinite()
             if broken.any():
                 return start + int(broken.int().argmax())
             if self.is_bounded:
-                self._fit_capacity(float(recent[:, PAIRS].max()))
+                self._fit_capacity(float(StepLog.of(recent).pairs.max()))
         return None
 
     def peak_bytes(self) -> int:
@@ -96,10 +93,6 @@ class Stepper:
         torch.cuda.reset_peak_memory_stats(self.device)
         return self._peak_bytes
 
-    def _set_control(self, number: int, overflow: int) -> None:
-        self.step.control[CURRENT_STEP].fill_(number)
-        self.step.control[OVERFLOW_STEP].fill_(overflow)
-
     def _fit_capacity(self, pairs: float) -> None:
         pairs = max(check_pairs(int(pairs)), 4096)
         if not pairs * _LEAST_HEADROOM <= (self.capacity or 0) <= pairs * _MOST_HEADROOM:
@@ -107,24 +100,18 @@ class Stepper:
 
     def _run(self, number: int) -> None:
         # A graph holds the addresses of the state's tensors, which a new generation replaces.
-        generation = self.step.state.generation
-        kind = (
-            self.schedule.sh_degree(number),
-            self.schedule.has_geometry(number),
-            self.capacity,
-            generation,
-        )
-        if kind != self._captured_for:
+        kind = self.kind_of(number)
+        lasting = kind.sh_degree, kind.past_warm_up, kind.capacity, self.step.state.generation
+        if lasting != self._captured_for:
             self._graphs.clear()
-            self._captured_for = kind
-        size = id(self.views[self._view_by_step[number]].stack)
-        if self.use_graphs and size not in self._graphs:
+            self._captured_for = lasting
+        if self.use_graphs and kind not in self._graphs:
             with self._or_without_graphs():
-                self._graphs[size] = self._capture(self._call_for(number))
+                self._graphs[kind] = self._capture(partial(self.step, kind))
         if self.use_graphs:
-            self._graphs[size].replay()
+            self._graphs[kind].replay()
         else:
-            self._call_for(number)()
+            self.step(kind)
 
     def _capture(self, call: Callable[[], None]) -> torch.cuda.CUDAGraph:
         # Not torch.cuda.graph, which collects garbage and empties the cache: far slower than the capture.

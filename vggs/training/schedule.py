@@ -1,28 +1,56 @@
 """What happens at each step, worked out in advance.
 
-A step reads its row of the table from device memory, so one captured graph serves many steps. The
-table depends only on the settings and the seed, so a resumed run goes on exactly.
+A step reads its plan from device memory, so one captured graph serves many steps. The plans depend only
+on the settings and the seed, so a resumed run goes on exactly.
 """
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from vggs.arguments.optimization import OptimizationParams
-from vggs.diff_plane_rasterization.layout import CAMERA_SIZE
-
-# A row is the packed camera, then these.
-STEP, VIEW, SLOT, OFFSET_X, OFFSET_Y, UPDATES, POSITION_RATE = range(CAMERA_SIZE, CAMERA_SIZE + 7)
-CORRECTIONS = POSITION_RATE + 1
-"""Adam's two bias corrections."""
-EXPOSURE_CORRECTIONS = CORRECTIONS + 2
-ROW_SIZE = EXPOSURE_CORRECTIONS + 2
 
 
 def random_stream(seed: int, purpose: str, step: int = 0) -> np.random.Generator:
     return np.random.default_rng([seed, step, *purpose.encode()])
+
+
+class StepPlan(NamedTuple):
+    """What differs from step to step, as small float32 vectors."""
+
+    step: Tensor
+    view: Tensor
+    """(2,) the view's index, and its slot in its stack."""
+    neighbour: Tensor
+    """(2,) likewise."""
+    offset: Tensor
+    """(2,) L_RDC's, as x and y."""
+    updates: Tensor
+    """1 if the step changes the parameters."""
+    position_rate: Tensor
+    corrections: Tensor
+    """(2,) Adam's bias corrections."""
+    exposure_corrections: Tensor
+    """(2,) likewise, for the exposure."""
+
+
+class StepPlans:
+    """Every step's plan, on a device. Step 0 is unused."""
+
+    def __init__(self, columns: StepPlan, device: torch.device) -> None:
+        self.views, self.neighbours = (
+            each[:, 0].long().tolist() for each in (columns.view, columns.neighbour)
+        )
+        self._widths = [column.shape[1] for column in columns]
+        self._table = torch.cat(columns, 1).to(device)
+
+    def at(self, step: Tensor) -> StepPlan:
+        """`step` is (1,), on the device."""
+        return StepPlan(*self._table.index_select(0, step)[0].split(self._widths))
 
 
 @dataclass(frozen=True)
@@ -31,22 +59,11 @@ class Schedule:
 
     params: OptimizationParams
     max_sh_degree: int
-
-    def _recurs(self, step: int, interval: int) -> bool:
-        return (
-            interval > 0
-            and step % interval == 0
-            and step < min(self.params.iterations, self.params.densify_until_iter)
-        )
+    strategy_acts: Callable[[int, OptimizationParams], bool]
 
     def densifies(self, step: int) -> bool:
-        return step > self.params.densify_from_iter and self._recurs(step, self.params.densification_interval)
-
-    def trims(self, step: int) -> bool:
-        return self._recurs(step, self.params.trim_interval)
-
-    def resets_opacity(self, step: int) -> bool:
-        return self._recurs(step, self.params.opacity_reset_interval)
+        """Whether the densification strategy acts just after this step."""
+        return 0 < step < self.params.iterations and self.strategy_acts(step, self.params)
 
     def has_geometry(self, step: int) -> bool:
         return step >= self.params.geometry_from_iter
@@ -66,41 +83,48 @@ class Schedule:
 
     def runs_on(self, step: int) -> bool:
         """Whether the next step is of the same kind, with nothing to do in between."""
-        events = (
-            self.densifies(step),
-            self.trims(step),
-            self.resets_opacity(step),
-            self.updates_anchors(step + 1),
-        )
         kinds = {(self.has_geometry(each), self.sh_degree(each)) for each in (step, step + 1)}
-        return step < self.params.iterations and len(kinds) == 1 and not any(events)
+        is_eventful = self.densifies(step) or self.updates_anchors(step + 1)
+        return step < self.params.iterations and len(kinds) == 1 and not is_eventful
 
-    def table(self, cameras: Tensor, slots: list[int], extent: float, seed: int) -> Tensor:
-        """(iterations + 1, ROW_SIZE), by step, for (V, CAMERA_SIZE) cameras. Row 0 is unused."""
+    def plans(
+        self, slots: Sequence[int], neighbours: Sequence[Sequence[int]], extent: float, seed: int
+    ) -> StepPlan:
+        """Each field as (iterations + 1, its size), given each view's slot and the views to pair it with."""
         params, steps = self.params, np.arange(self.params.iterations + 1)
-        rounds = np.tile(np.arange(len(cameras)), (len(steps) // len(cameras) + 1, 1))
+        rounds = np.tile(np.arange(len(slots)), (len(steps) // len(slots) + 1, 1))
         views = np.r_[0, random_stream(seed, "views").permuted(rounds, axis=1).flatten()][: len(steps)]
-        reach = params.max_range
-        side = 2 * reach + 1
+        draws = random_stream(seed, "partners").random(len(steps))
+        partners = [
+            neighbours[view][int(draw * len(neighbours[view]))]
+            for view, draw in zip(views, draws, strict=True)
+        ]
+        side = 2 * params.max_range + 1
         cells = random_stream(seed, "offsets").integers(side**2 - 1, size=len(steps))
         cells += cells >= side**2 // 2  # The middle cell is the offset (0, 0).
         updates = np.array(
             [0 < step < params.iterations and not self.densifies(step) for step in steps.tolist()]
         )
-        progress = steps / params.iterations
+        progress = steps / max(params.iterations, 1)
 
-        table = np.zeros((len(steps), ROW_SIZE))
-        table[:, :CAMERA_SIZE] = cameras.numpy()[views]
-        table[:, STEP], table[:, VIEW], table[:, SLOT] = steps, views, np.take(slots, views)
-        table[:, OFFSET_X], table[:, OFFSET_Y] = cells % side - reach, cells // side - reach
-        table[:, UPDATES] = updates
-        table[:, POSITION_RATE] = (
-            extent * params.position_lr_init ** (1 - progress) * params.position_lr_final**progress
-        )
-        for column, beta2, counts in (
-            (CORRECTIONS, params.adam_beta2, updates),
-            (EXPOSURE_CORRECTIONS, params.exposure_beta2, updates & (steps >= params.geometry_from_iter)),
-        ):
+        def columns(*values: Sequence[int] | np.ndarray) -> Tensor:
+            return torch.from_numpy(np.stack(values, 1)).float()
+
+        def corrections(counts: np.ndarray, beta2: float) -> Tensor:
             done = counts.cumsum().clip(1)
-            table[:, column], table[:, column + 1] = 1 - params.adam_beta1**done, 1 - beta2**done
-        return torch.from_numpy(table).float()
+            return columns(1 - params.adam_beta1**done, 1 - beta2**done)
+
+        return StepPlan(
+            step=columns(steps),
+            view=columns(views, np.take(slots, views)),
+            neighbour=columns(partners, np.take(slots, partners)),
+            offset=columns(cells % side, cells // side) - params.max_range,
+            updates=columns(updates),
+            position_rate=columns(
+                extent * params.position_lr_init ** (1 - progress) * params.position_lr_final**progress
+            ),
+            corrections=corrections(updates, params.adam_beta2),
+            exposure_corrections=corrections(
+                updates & (steps >= params.geometry_from_iter), params.exposure_beta2
+            ),
+        )

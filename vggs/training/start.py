@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -9,18 +10,22 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from vggs.arguments.optimization import OptimizationParams
-from vggs.method.anchors import nearest_cameras
-from vggs.scene.camera import Camera
+from vggs.scene.camera import Camera, transform
 from vggs.scene.gaussians import Gaussians
 from vggs.scene.surface import Surface, resample_surface
+from vggs.training.targets import neighbours_of
 from vggs.training.views import TrainingView, load_photo
 
 _NEIGHBOURS = 3
+"""A round Gaussian's size comes from this many nearest points."""
 _SMALLEST_SQUARED_SCALE = 1e-7
+"""For points that coincide."""
 _DISC_RADIUS = 1.0
 """Sigma over the spacing. Smaller discs let a little of what is behind them into the depth."""
 _DISC_THICKNESS = 0.01
+"""Over its radius."""
 _MOST_STRETCH = 4.0
+"""A disc on a slope grows along it, up to this many times, to cover its cell."""
 _CLEARLY_BETTER = 1.1
 """Near a seam both views keep their discs, so that no gap opens."""
 
@@ -34,10 +39,6 @@ def round_gaussians(points: np.ndarray, colors: np.ndarray, opacity: float, sh_d
     means, scales = torch.tensor(points).float(), torch.tensor(squared).sqrt().float()[:, None].expand(-1, 3)
     upright = torch.tensor([1.0, 0, 0, 0]).expand(len(points), 4)
     return Gaussians.from_colors(means, scales, upright, opacity, torch.tensor(colors) / 255, sh_degree)
-
-
-def _rotated(matrix: np.ndarray, vectors: Tensor) -> Tensor:
-    return torch.stack([a * vectors[0] + b * vectors[1] + c * vectors[2] for a, b, c in matrix.tolist()])
 
 
 @dataclass(frozen=True)
@@ -56,19 +57,19 @@ class _Samples:
     def of(cls, surface: Surface, camera: Camera) -> "_Samples":
         surface = resample_surface(surface, camera)
         depth = surface.depth
-        rays = _rotated(camera.rotation.T, depth.new_tensor(camera.rays()).permute(2, 0, 1))
-        normal = _rotated(camera.rotation.T, surface.normal)
+        rays = transform(camera.rotation.T, camera.torch_points(torch.ones_like(depth)))
+        normal = transform(camera.rotation.T, surface.normal)
         facing = (normalize(rays, dim=0) * normal).sum(0).abs()
         quality = torch.where(depth > 0, surface.weight * facing * (camera.fx / depth) ** 2, 0)
         return cls(camera, depth, rays, normal, facing, quality)
 
-    def points(self, origin: np.ndarray) -> Tensor:
-        return self.rays * self.depth + self.depth.new_tensor(self.camera.center - origin)[:, None, None]
+    @cached_property
+    def points(self) -> Tensor:
+        return self.camera.torch_unproject(self.depth)
 
     def is_better_seen_by(self, other: "_Samples", tolerance_cells: float) -> Tensor:
         camera = other.camera
-        x, y, z = _rotated(camera.rotation, self.points(camera.center))
-        column, row = x / z * camera.fx + camera.cx, y / z * camera.fy + camera.cy
+        column, row, z = camera.torch_project(self.points)
         lands = (z > 0) & (column >= 1) & (column < camera.width - 1) & (row >= 1) & (row < camera.height - 1)
         cell = torch.where(lands, row.long() * camera.width + column.long(), 0)
         # The other view sees the same surface there, or sees through it.
@@ -97,11 +98,9 @@ def surface_gaussians(
         _Samples.of(surface, view.camera.reduced(spacing))
         for view, surface in zip(views, surfaces, strict=True)
     ]
-    centers = torch.tensor(np.stack([view.camera.center for view in views]))
-    axes = torch.tensor(np.stack([view.camera.rotation[2] for view in views]))
     parts = []
     for view, grid, neighbours in zip(
-        views, grids, nearest_cameras(centers, axes, params.multi_view_num, 180), strict=True
+        views, grids, neighbours_of([view.camera for view in views], params, 180), strict=True
     ):
         kept = grid.depth > 0
         for other in neighbours:
@@ -114,7 +113,7 @@ def surface_gaussians(
         photo = load_photo(view.source, grid.camera, cells.device)
         means, scales, normals, rays, colors = (
             each.flatten(1).index_select(1, cells)
-            for each in (grid.points(np.zeros(3)), scales, grid.normal, grid.rays, photo)
+            for each in (grid.points, scales, grid.normal, grid.rays, photo)
         )
         rotations = _disc_rotations(normals, rays)
         parts.append(

@@ -1,6 +1,6 @@
 """Everything that training changes, and its checkpoint."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
@@ -10,17 +10,16 @@ import torch
 from torch import Tensor
 
 from vggs.scene.gaussians import Gaussians
-from vggs.training.views import TARGET, TrainingView
+from vggs.training.history import history_columns, loss_curves
+from vggs.training.statistics import Statistics
+from vggs.training.views import TrainingView
 from vggs.utils.files import reading
 from vggs.utils.tensor_files import load_tensors, save_tensors
 
-# Rows of the statistics that densification reads.
-GRADIENT_SUM, ABSOLUTE_GRADIENT_SUM, STEPS_IN_VIEW, LARGEST_RADIUS, STATISTICS = range(5)
 
-# Columns of the history: sums that a step's kernels add to. Its own losses are unweighted.
-LOSS_NAMES = ("l1", "dssim", "scale", "single_view", "normal", "rdc", "depth")
-L1, DSSIM, SCALE, SINGLE_VIEW, NORMAL_PRIOR, RDC, DEPTH_TARGET = range(7)
-IN_VIEW, PAIRS, GAIN_GRADIENT, OFFSET_GRADIENT, EXTRA_LOSSES = range(7, 12)
+def with_moments(values: Tensor) -> Tensor:
+    """(3, ...): the values, and Adam's two moments of them at 0."""
+    return torch.stack([values.detach(), torch.zeros_like(values), torch.zeros_like(values)])
 
 
 @dataclass
@@ -32,11 +31,15 @@ class TrainingState:
     moments: Tensor
     """(2, rows, N), Adam's."""
     statistics: Tensor
-    """(STATISTICS, N)."""
+    """(4, N), as `Statistics` names them."""
     exposure: Tensor
-    """(3, V, 2): each view's log gain and offset, and Adam's two moments of them."""
+    """(3, V, 2): each view's log gain and offset, with moments."""
     history: Tensor
-    """(iterations + 1, EXTRA_LOSSES + the number of added losses), by step."""
+    """A `StepLog` row for each step, from 0."""
+    values: dict[str, Tensor] = field(default_factory=dict)
+    """By name: (3, N, C) further values of the Gaussians, with moments."""
+    parameters: dict[str, Tensor] = field(default_factory=dict)
+    """By name: (3, ...) parameters of added losses and cameras, with moments."""
     anchors: dict[int, Tensor] = field(default_factory=dict)
     """By view: (K,) flat pixel indices."""
     unreliable: dict[int, Tensor] = field(default_factory=dict)
@@ -47,49 +50,53 @@ class TrainingState:
     """How often the Gaussians' tensors have been replaced in this process."""
 
     @classmethod
-    def begin(cls, gaussians: Gaussians, views: int, iterations: int, extra_losses: int) -> Self:
+    def begin(cls, gaussians: Gaussians, views: int, iterations: int, added_losses: int) -> Self:
         packed = gaussians.packed
         return cls(
             step=0,
             packed=packed,
             moments=packed.new_zeros(2, *packed.shape),
-            statistics=packed.new_zeros(STATISTICS, len(gaussians)),
-            exposure=packed.new_zeros(3, views, 2),
-            history=packed.new_zeros(iterations + 1, EXTRA_LOSSES + extra_losses),
+            statistics=packed.new_zeros(len(Statistics._fields), len(gaussians)),
+            exposure=with_moments(packed.new_zeros(views, 2)),
+            history=packed.new_zeros(iterations + 1, history_columns(added_losses)),
+            values={name: with_moments(each) for name, each in gaussians.values.items()},
         )
 
     @property
     def gaussians(self) -> Gaussians:
-        return Gaussians(self.packed)
+        return Gaussians(self.packed, {name: each[0] for name, each in self.values.items()})
 
-    def loss_curves(self, added: Iterable[str]) -> dict[str, np.ndarray]:
-        """Each loss by name, for the steps done, from step 1."""
-        columns = [*enumerate(LOSS_NAMES), *enumerate(added, EXTRA_LOSSES)]
-        history = self.history[1 : self.step + 1].cpu().numpy()
-        return {name: history[:, column] for column, name in columns}
+    def loss_curves(self, added: Sequence[str]) -> dict[str, np.ndarray]:
+        return loss_curves(self.history, self.step, added)
 
-    def keep(self, kept: Tensor, added: Tensor | None = None) -> None:
-        """Keep the Gaussians at indices `kept`, and append packed ones with zero moments and statistics."""
+    def regroup(self, kept: Tensor, parents: Tensor) -> None:
+        """Keep those at indices `kept`, then copies of the `parents` with no moments or statistics."""
         self.generation += 1
-        sources = kept if added is None else torch.cat([kept, kept.new_zeros(added.shape[1])])
+        sources, first_child = torch.cat([kept, parents]), len(kept)
         self.packed = self.packed.index_select(1, sources)
         self.moments = self.moments.index_select(2, sources)
         self.statistics = self.statistics.index_select(1, sources)
-        if added is not None:
-            self.packed[:, len(kept) :] = added
-            self.moments[..., len(kept) :] = 0
-            self.statistics[:, len(kept) :] = 0
+        self.values = {name: each.index_select(1, sources) for name, each in self.values.items()}
+        self.moments[..., first_child:] = 0
+        self.statistics[:, first_child:] = 0
+        for each in self.values.values():
+            each[1:, first_child:] = 0
 
 
 _WHOLE = ("packed", "moments", "statistics", "exposure", "history")
-_BY_VIEW = ("anchors", "unreliable", "alignments")
+"""The fields that are one tensor in the checkpoint."""
+_BY_NAME, _BY_VIEW = ("values", "parameters"), ("anchors", "unreliable", "alignments")
+"""The fields whose items are stored as FIELD.KEY."""
 
 
-def save_checkpoint(path: Path, state: TrainingState, views: list[TrainingView]) -> None:
+def save_checkpoint(path: Path, state: TrainingState, views: Sequence[TrainingView]) -> None:
     tensors = {"step": torch.tensor(state.step)} | {name: getattr(state, name) for name in _WHOLE}
+    for name in _BY_NAME + _BY_VIEW:
+        tensors |= {f"{name}.{key}": each for key, each in getattr(state, name).items()}
     for index in state.anchors:
-        tensors |= {f"{name}.{index}": getattr(state, name)[index] for name in _BY_VIEW}
-        tensors[f"target.{index}"] = views[index].guides[TARGET:]
+        tensors[f"target.{index}"] = torch.stack(
+            [views[index].maps.target_depth, views[index].maps.target_weight]
+        )
     save_tensors(path, tensors)
 
 
@@ -99,11 +106,13 @@ def load_checkpoint(path: Path, device: torch.device, views: Sequence[TrainingVi
     with reading(path):
         whole: dict[str, Any] = {name: tensors[name].to(device) for name in _WHOLE}
         state = TrainingState(int(tensors["step"]), **whole)
-        for index in range(state.exposure.shape[1]):
-            if f"target.{index}" not in tensors:
-                continue
-            for name in _BY_VIEW:
-                getattr(state, name)[index] = tensors[f"{name}.{index}"]
-            if views:
-                views[index].guides[TARGET:] = tensors[f"target.{index}"]
+        for name, tensor in sorted(tensors.items()):
+            kind, _, key = name.partition(".")
+            if kind in _BY_NAME:
+                getattr(state, kind)[key] = tensor.to(device, copy=True)
+            elif kind in _BY_VIEW:
+                getattr(state, kind)[int(key)] = tensor
+            elif kind == "target" and views:
+                views[int(key)].maps.target_depth.copy_(tensor[0])
+                views[int(key)].maps.target_weight.copy_(tensor[1])
     return state

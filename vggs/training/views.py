@@ -1,45 +1,81 @@
 """The views at training size, on the device, stacked so that a captured step can pick any of them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import interpolate, normalize
+from torch.nn.functional import interpolate, max_pool2d, normalize
 
 from vggs.method.losses import edge_weight
 from vggs.scene.camera import Camera
+from vggs.scene.surface import Surface, resample_surface
 from vggs.scene.views import View
 
-# The planes of a view's guides.
-PHOTO, PHOTO_WEIGHT, EDGE_WEIGHT, PRIOR_DEPTH, PRIOR_NORMAL, TARGET, TARGET_WEIGHT, GUIDES = (
-    0,
-    3,
-    4,
-    5,
-    6,
-    9,
-    10,
-    11,
-)
+_EDGE_SLOPE = 6.0
+"""Where a surface's depth changes by more than this many pixel widths in a pixel, it has an edge."""
+
+
+class ViewMaps(NamedTuple):
+    """What the losses hold a view to. Those of a stack have one more axis in front, for its views."""
+
+    photo: Tensor
+    """(3, H, W) in [0, 1]."""
+    photo_weight: Tensor
+    """(H, W): 1 where L_rgb counts a pixel."""
+    counted_share: Tensor
+    """(): the mean of `photo_weight`."""
+    edge_weight: Tensor
+    """(H, W) for L_svgeom."""
+    prior_depth: Tensor
+    """(H, W)."""
+    prior_normal: Tensor
+    """(3, H, W)."""
+    target_depth: Tensor
+    """(H, W) for L_depth."""
+    target_weight: Tensor
+    """(H, W). It sums to 1, or to 0 while the view has no target."""
+
+
+@dataclass(frozen=True, eq=False)
+class ViewStack:
+    """Views of one size."""
+
+    maps: ViewMaps
+    width: int
+    height: int
+    counts_every_pixel: bool
+
+    @classmethod
+    def empty(cls, views: int, width: int, height: int, whole: bool, device: torch.device) -> "ViewStack":
+        shapes = dict.fromkeys(("photo", "prior_normal"), (3, height, width)) | {"counted_share": ()}
+        maps = (
+            torch.zeros(views, *shapes.get(name, (height, width)), device=device) for name in ViewMaps._fields
+        )
+        return cls(ViewMaps(*maps), width, height, whole)
 
 
 @dataclass(frozen=True, eq=False)
 class TrainingView:
     source: View
     camera: Camera
-    stack: Tensor
-    """(views, GUIDES, H, W), shared by the views of this size."""
+    stack: ViewStack
     slot: int
 
     @property
-    def guides(self) -> Tensor:
-        return self.stack[self.slot]
+    def name(self) -> str:
+        return self.source.name
+
+    @property
+    def maps(self) -> ViewMaps:
+        return ViewMaps(*(stacked[self.slot] for stacked in self.stack.maps))
 
     def set_target(self, depth: Tensor, weight: Tensor) -> None:
-        self.guides[TARGET] = depth
-        self.guides[TARGET_WEIGHT] = weight / weight.sum().clamp(min=1e-12)
+        self.maps.target_depth.copy_(depth)
+        self.maps.target_weight.copy_(weight / weight.sum().clamp(min=1e-12))
 
 
 def resize_map(values: np.ndarray, camera: Camera, device: torch.device, mode: str = "bilinear") -> Tensor:
@@ -52,36 +88,54 @@ def load_photo(view: View, camera: Camera, device: torch.device) -> Tensor:
     return resize_map(view.image, camera, device, "bicubic").div_(255).clamp_(0, 1)
 
 
-def stack_views(views: list[View], cameras: list[Camera], device: torch.device) -> list[TrainingView]:
-    """`cameras` give each view's training size and pose."""
+def stack_views(
+    views: Sequence[View], cameras: Sequence[Camera], device: torch.device, surfaces: Sequence[Surface] = ()
+) -> list[TrainingView]:
+    """`cameras` give each view's training size and pose. `surfaces`, if any, stand in for the priors."""
 
     def size(index: int) -> tuple[int, int]:
-        return cameras[index].height, cameras[index].width
+        return cameras[index].width, cameras[index].height
 
     stacked: dict[int, TrainingView] = {}
-    for (height, width), group in groupby(sorted(range(len(views)), key=size), size):
+    for (width, height), group in groupby(sorted(range(len(views)), key=size), size):
         members = list(group)
-        most = max(1, 2**31 // (GUIDES * height * width) - 1)  # Kernels index with 32 bits.
+        most = max(1, 2**31 // (3 * height * width) - 1)  # Kernels index with 32 bits.
         for first in range(0, len(members), most):
             batch = members[first : first + most]
-            stack = torch.zeros(len(batch), GUIDES, height, width, device=device)
+            stack = ViewStack.empty(len(batch), width, height, not surfaces, device)
             stacked |= {
                 index: TrainingView(views[index], cameras[index], stack, slot)
                 for slot, index in enumerate(batch)
             }
-    for view in stacked.values():
-        _fill_guides(view, device)
+    for index, view in stacked.items():
+        maps = view.maps
+        maps.photo.copy_(load_photo(view.source, view.camera, device))
+        maps.edge_weight.copy_(edge_weight(maps.photo))
+        if surfaces:
+            _guide_by_surface(view, surfaces[index])
+        else:
+            _guide_by_prior(view)
+        maps.counted_share.copy_(maps.photo_weight.mean())
     return [stacked[index] for index in range(len(views))]
 
 
-def _fill_guides(view: TrainingView, device: torch.device) -> None:
-    photo, prior = load_photo(view.source, view.camera, device), view.source.prior
-    view.guides[PHOTO : PHOTO + 3] = photo
-    view.guides[PHOTO_WEIGHT] = 1
-    view.guides[EDGE_WEIGHT] = edge_weight(photo)
+def _guide_by_prior(view: TrainingView) -> None:
+    maps, prior = view.maps, view.source.prior
+    maps.photo_weight.fill_(1)
     if prior is not None:
-        view.guides[PRIOR_DEPTH] = resize_map(prior.depth, view.camera, device)[0]
+        maps.prior_depth.copy_(resize_map(prior.depth, view.camera, maps.photo.device)[0])
     if prior is not None and prior.normal is not None:
-        view.guides[PRIOR_NORMAL : PRIOR_NORMAL + 3] = normalize(
-            resize_map(prior.normal, view.camera, device), dim=0
-        )
+        maps.prior_normal.copy_(normalize(resize_map(prior.normal, view.camera, maps.photo.device), dim=0))
+
+
+def _guide_by_surface(view: TrainingView, surface: Surface) -> None:
+    """Make the surface the view's target, and silence the losses where it is unknown or has an edge."""
+    maps, surface = view.maps, resample_surface(surface, view.camera)
+    depth = surface.depth
+    farthest, nearest = max_pool2d(torch.stack([depth, -depth]), 3, 1, 1)
+    is_smooth = (depth > 0) & (farthest + nearest < 2 * _EDGE_SLOPE * depth / view.camera.fx)
+    maps.photo_weight.copy_(depth > 0)
+    maps.edge_weight.mul_(is_smooth)
+    maps.prior_depth.copy_(depth)
+    maps.prior_normal.copy_(surface.normal * is_smooth)
+    view.set_target(depth, surface.weight * is_smooth)

@@ -29,9 +29,13 @@ from vggs.utils.kernels.language import (
 from vggs.utils.kernels.launch import kernel, uses_triton
 
 TILE_WIDTH = 8
+"""In pixels; each launch sets it."""
 MAX_PAIRS = 2**30
+"""Kernels index the (tile, splat) pairs with 32 bits."""
 _SPLATS_PER_PROGRAM = 4
+"""Most splats reach few tiles, so one alone would not pay for its program."""
 _WIDE_TILES_FROM_PIXELS = 1_200_000
+"""From this size of image, tiles are twice as wide."""
 
 
 @dataclass(frozen=True)

@@ -38,6 +38,7 @@ from vggs.utils.kernels.launch import kernel
 from vggs.utils.kernels.vectors import Vector, add_scaled, dot, load_vector, store_vector
 
 TILE_WIDTH = 8
+"""In pixels; each launch sets it."""
 GEOMETRY = True
 """Whether normal, distance and depth are blended, besides colour and alpha."""
 OBSERVE = False
@@ -45,6 +46,7 @@ OBSERVE = False
 ROUNDS = 1
 """With 2, each tile has two programs, and the first takes it if its list is long: those must start early."""
 _LONG_LIST = 1.5
+"""A list is long from this many times the mean length."""
 
 
 @formula

@@ -7,12 +7,14 @@ from vggs.utils.kernels.language import LANES, Array, Value, formula, unrolled, 
 from vggs.utils.kernels.vectors import Vector, add_scaled, dot, load_vector, scaled, store_vector
 
 BASE_FACTOR = sqrt(1 / (4 * pi))
+"""The constant harmonic."""
 _FACTORS = tuple(
     sign * sqrt(square / (32 * pi))
     for sign, square in zip(
         [1, -1] * 8, [8, 24, 24, 24, 120, 120, 10, 120, 30, 35, 840, 21, 14, 21, 210, 35], strict=True
     )
 )
+"""What each of `_polynomials` is multiplied by."""
 
 
 @formula

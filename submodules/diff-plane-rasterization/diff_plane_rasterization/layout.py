@@ -3,19 +3,21 @@
 import torch
 from torch import Tensor
 
-# Gaussians are one (rows, N) tensor, so that neighbouring lanes read neighbouring memory.
+Number = float | Tensor
+
 MEAN, LOG_SCALE, QUATERNION, OPACITY_LOGIT, HARMONICS = 0, 3, 6, 10, 11
+"""Gaussians are one (rows, N) tensor, so that neighbouring lanes read neighbouring memory."""
 
-# A camera is one vector, so that a captured graph can read another each time.
 ROTATION, TRANSLATION, INTRINSICS, CENTER, NEAR, CAMERA_SIZE = 0, 9, 12, 16, 19, 20
+"""A camera is one vector, so that a captured graph can read another each time."""
 
-# Rendered maps are one (MAPS, H, W) tensor.
 COLOR, ALPHA, NORMAL, DISTANCE, DEPTH, MAPS = 0, 3, 4, 7, 8, 9
+"""Rendered maps are one (MAPS, H, W) tensor."""
 
-# The backward pass also gives (SCREEN_ROWS, N): gradients of the means in pixels, and the observed flag.
 SCREEN_GRADIENT, SCREEN_ABSOLUTE_GRADIENT, SCREEN_OBSERVED, SCREEN_ROWS = 0, 2, 4, 5
+"""The backward pass also gives (SCREEN_ROWS, N): gradients of the means in pixels, and the observed flag."""
 
-SPLAT_SIZE = 16
+SPLAT_COLOR, SPLAT_SIZE = 6, 16
 """A projected Gaussian is one row, read in fours:
 
     x, y, falloff xx, xy | falloff yy, opacity, red, green | blue, normal x, y, z |
@@ -29,10 +31,13 @@ pixels, with g = dL/d(ln alpha) and u = F d:
 """
 
 TILE_HEIGHT = 8
-MIN_ALPHA = 1 / 255
-MAX_ALPHA = 0.99
+"""In pixels."""
+MIN_ALPHA, MAX_ALPHA = 1 / 255, 0.99
+"""A splat is skipped at a pixel below the first, and capped at the second."""
 MIN_TRANSMITTANCE = 1e-4
+"""A pixel ends before the splat that would take it under this."""
 OBSERVED_TRANSMITTANCE = 0.5
+"""A splat is observed if it is blended at a pixel that still has more than this."""
 DILATION_PX2 = 0.3
 """Added to the diagonal of each screen covariance."""
 
@@ -48,9 +53,11 @@ def pack_gaussians(
     return torch.cat([means.T, log_scales.T, quaternions.T, opacity_logits[None], harmonics.flatten(1).T])
 
 
-def pack_camera(world_to_camera: Tensor, fx: float, fy: float, cx: float, cy: float, near: float) -> Tensor:
+def pack_camera(
+    world_to_camera: Tensor, fx: Number, fy: Number, cx: Number, cy: Number, near: float
+) -> Tensor:
     """(CAMERA_SIZE,) float32 from a rigid (4, 4) and intrinsics with pixel centres at index + 0.5."""
     rotation, translation = world_to_camera[:3, :3], world_to_camera[:3, 3]
-    numbers = rotation.new_tensor([fx, fy, cx, cy, near])
+    numbers = torch.stack([rotation.new_zeros(()) + each for each in (fx, fy, cx, cy, near)])
     center = -(rotation * translation[:, None]).sum(0)
     return torch.cat([rotation.flatten(), translation, numbers[:4], center, numbers[4:]]).float()

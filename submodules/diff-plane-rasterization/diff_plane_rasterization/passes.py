@@ -1,13 +1,13 @@
-"""The forward and backward passes on packed tensors, outside autograd. A training step calls these."""
+"""The forward and backward passes on packed tensors, outside autograd."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
 from vggs.diff_plane_rasterization.binning import TileLists, Tiling, bin_splats
 from vggs.diff_plane_rasterization.blending import blend, blend_backward
-from vggs.diff_plane_rasterization.layout import MAPS, NORMAL, SCREEN_ROWS, SPLAT_SIZE
+from vggs.diff_plane_rasterization.layout import DEPTH, INTRINSICS, MAPS, NORMAL, SPLAT_COLOR, SPLAT_SIZE
 from vggs.diff_plane_rasterization.projection import project, project_backward
 from vggs.utils.kernels.launch import uses_triton
 
@@ -53,7 +53,7 @@ def forward(
     """
     rows, count = gaussians.shape
     maps = gaussians.new_empty(MAPS if geometry else NORMAL, height, width)
-    tiling, programs, constants = _blend_shape(maps)
+    tiling = Tiling(width, height)
     splats, depths, radii = (
         gaussians.new_empty(shape) for shape in ((count, SPLAT_SIZE), (count,), (count,))
     )
@@ -61,17 +61,39 @@ def forward(
     outputs = (splats, depths, radii, tile_counts)
     project.over(count, gaussians, camera, *outputs, count, rows, width, height, TILE_WIDTH=tiling.tile_width)
     lists = bin_splats(splats, depths, tile_counts, tiling, capacity)
-    stops = torch.empty_like(lists.starts)
-    observed = gaussians.new_zeros(count if observe else 0, dtype=torch.uint8)
-    inputs = (splats, lists.splats, lists.starts, camera)
-    blend.launch(
-        programs, *inputs, maps, stops, observed, tiling.count, width, height, OBSERVE=observe, **constants
+    observed = gaussians.new_zeros(count if observe else 0, dtype=torch.bool)
+    return _blended(
+        Raster(maps, radii, observed, gaussians, camera, splats, lists, torch.empty_like(lists.starts))
     )
-    return Raster(maps, radii, observed.view(torch.bool), gaussians, camera, splats, lists, stops)
 
 
-def backward(raster: Raster, map_gradients: Tensor) -> tuple[Tensor, Tensor]:
-    """The gradient of the packed Gaussians, and the (SCREEN_ROWS, N) statistics that guide densification."""
+def recolored(raster: Raster, colors: Tensor) -> Raster:
+    """Colour and alpha of the same splats, with (N, 3) `colors` of any sign in place of their own."""
+    splats = raster.splats.clone()
+    splats[:, SPLAT_COLOR : SPLAT_COLOR + 3] = colors
+    maps, stops = torch.empty_like(raster.maps[:NORMAL]), torch.empty_like(raster.stops)
+    return _blended(replace(raster, maps=maps, splats=splats, stops=stops, observed=raster.observed[:0]))
+
+
+def _blended(raster: Raster) -> Raster:
+    tiling, programs, constants = _blend_shape(raster.maps)
+    blend.launch(
+        programs,
+        *(raster.splats, raster.lists.splats, raster.lists.starts, raster.camera, raster.maps, raster.stops),
+        *(raster.observed.view(torch.uint8), tiling.count, tiling.width, tiling.height),
+        OBSERVE=len(raster.observed) > 0,
+        **constants,
+    )
+    return raster
+
+
+def backward(
+    raster: Raster, map_gradients: Tensor, screen: Tensor, *, to_camera: bool = False, to_colors: bool = False
+) -> tuple[Tensor, Tensor | None, Tensor | None]:
+    """The gradients of the packed Gaussians and, if asked, of the camera and of `recolored`'s colours.
+
+    `screen` (SCREEN_ROWS, N) gets the statistics that guide densification.
+    """
     rows, count = raster.gaussians.shape
     tiling, programs, constants = _blend_shape(raster.maps)
     sums = torch.zeros_like(raster.splats)
@@ -81,10 +103,29 @@ def backward(raster: Raster, map_gradients: Tensor) -> tuple[Tensor, Tensor]:
         *(raster.maps, map_gradients, sums, tiling.count, tiling.width, tiling.height),
         **constants,
     )
-    gradients, screen = torch.empty_like(raster.gaussians), sums.new_empty(SCREEN_ROWS, count)
+    d_colors = None
+    if to_colors:
+        d_colors = sums[:, SPLAT_COLOR : SPLAT_COLOR + 3].clone()
+        sums[:, SPLAT_COLOR : SPLAT_COLOR + 3].zero_()
+    d_gaussians, d_camera = torch.empty_like(raster.gaussians), torch.zeros_like(raster.camera)
     project_backward.over(
         count,
         *(raster.gaussians, raster.camera, raster.splats, raster.radii, sums),
-        *(gradients, screen, count, rows, tiling.width, tiling.height),
+        *(d_gaussians, d_camera, screen, count, rows, tiling.width, tiling.height),
+        TO_CAMERA=to_camera,
     )
-    return gradients, screen
+    if to_camera and len(raster.maps) == MAPS:
+        d_camera[INTRINSICS : INTRINSICS + 4] += _intrinsics_gradient_of_rays(raster, map_gradients[DEPTH])
+    return d_gaussians, d_camera if to_camera else None, d_colors
+
+
+def _intrinsics_gradient_of_rays(raster: Raster, d_depth: Tensor) -> Tensor:
+    """(4,). Plane depth also depends on the intrinsics through each pixel's ray."""
+    fx, fy, cx, cy = raster.camera[INTRINSICS : INTRINSICS + 4]
+    rows, columns = (torch.arange(size, device=d_depth.device) + 0.5 for size in d_depth.shape)
+    x, y = (columns - cx) / fx, ((rows - cy) / fy)[:, None]
+    normal_x, normal_y, normal_z = raster.maps[NORMAL : NORMAL + 3]
+    along = normal_x * x + normal_y * y + normal_z + 1e-8
+    pull = d_depth * raster.maps[DEPTH] / torch.where(along.abs() < 1e-12, 1e-12, along)
+    d_cx, d_cy = pull * normal_x / fx, pull * normal_y / fy
+    return torch.stack([(d_cx * x).sum(), (d_cy * y).sum(), d_cx.sum(), d_cy.sum()])

@@ -15,24 +15,29 @@ from vggs.diff_plane_rasterization.footprint import (
 )
 from vggs.diff_plane_rasterization.harmonics import shade, shade_backward
 from vggs.diff_plane_rasterization.layout import (
+    CENTER,
     DILATION_PX2,
+    INTRINSICS,
     LOG_SCALE,
     MEAN,
     MIN_ALPHA,
     NEAR,
     OPACITY_LOGIT,
     QUATERNION,
+    ROTATION,
     SCREEN_ABSOLUTE_GRADIENT,
     SCREEN_GRADIENT,
     SCREEN_OBSERVED,
     SPLAT_SIZE,
     TILE_HEIGHT,
+    TRANSLATION,
 )
 from vggs.diff_plane_rasterization.pinhole import intrinsics, rotate_to_world
 from vggs.utils.kernels.language import (
     LANES,
     Array,
     Value,
+    add_sum,
     clamp,
     floor,
     formula,
@@ -60,7 +65,11 @@ from vggs.utils.kernels.vectors import (
 )
 
 TILE_WIDTH = 8
+"""In pixels; each launch sets it."""
+TO_CAMERA = False
+"""Whether the backward pass also sums the camera's gradient."""
 _TWO_LN2 = 2 * log(2)
+"""Between a Gaussian's exponent in base e, which is halved, and a falloff in base 2."""
 _MAX_DETERMINANT = 1e36
 """Larger footprints, infinite and NaN ones among them, are out of view."""
 
@@ -151,7 +160,15 @@ def _kept(mask: Value, vector: Vector) -> Vector:
     return where(mask, vector[0], 0.0), where(mask, vector[1], 0.0), where(mask, vector[2], 0.0)
 
 
-@kernel()
+@formula
+def _add_vector_sums(array: Array, index: int, stride: int, mask: Value, vector: Vector) -> None:
+    kept = _kept(mask, vector)
+    add_sum(array, index, kept[0])
+    add_sum(array, index + stride, kept[1])
+    add_sum(array, index + 2 * stride, kept[2])
+
+
+@kernel(sums=("d_camera",))
 def project_backward(
     program: int,
     gaussians: Array,
@@ -160,6 +177,7 @@ def project_backward(
     radii: Array,
     sums: Array,
     gradients: Array,
+    d_camera: Array,
     screen: Array,
     count: int,
     rows: int,
@@ -201,8 +219,8 @@ def project_backward(
     torque = add_scaled(
         add_scaled(cross(d_row_x, row_x), cross(d_row_y, row_y), 1.0), cross(normal, d_normal), 1.0
     )
-    torque = scaled(rotate_to_world(camera, torque), 2.0 * shrink)
-    d_vector = add_scaled(cross(torque, vector), torque, scalar)
+    spin = scaled(rotate_to_world(camera, torque), 2.0 * shrink)
+    d_vector = add_scaled(cross(spin, vector), spin, scalar)
 
     fx, fy, _cx, _cy = intrinsics(camera)
     x, y, z = position
@@ -214,9 +232,30 @@ def project_backward(
     d_across = add_scaled(d_direction, direction, -dot(d_direction, direction))
     d_mean = add_scaled(rotate_to_world(camera, d_position), d_across, nearness)
 
+    if TO_CAMERA:
+        # A rigid change of the rotation R turns the axes as half the torque, crossed with R, says.
+        mean = load_vector(gaussians, MEAN * count + index, count, in_view)
+        for axis in unrolled(3):
+            column = (
+                load(camera, ROTATION + axis),
+                load(camera, ROTATION + 3 + axis),
+                load(camera, ROTATION + 6 + axis),
+            )
+            d_column = add_scaled(scaled(d_position, mean[axis]), cross(torque, column), 0.5)
+            _add_vector_sums(d_camera, ROTATION + axis, 3, in_view, d_column)
+        _add_vector_sums(d_camera, TRANSLATION, 1, in_view, d_position)
+        _add_vector_sums(d_camera, CENTER, 1, in_view, scaled(d_across, -nearness))
+        # Where a slope is clamped, the Jacobian holds the principal point in its place.
+        d_fx = (d_slope_x / fx * x + d_row_x[0]) / z
+        d_fy = (d_slope_y / fy * y + d_row_y[1]) / z
+        _add_vector_sums(
+            d_camera, INTRINSICS, 1, in_view, (d_fx, d_fy, d_x + where(free_x, 0.0, d_row_x[2] / z))
+        )
+        add_sum(d_camera, INTRINSICS + 3, where(in_view, d_y + where(free_y, 0.0, d_row_y[2] / z), 0.0))
+
     store_vector(gradients, MEAN * count + index, count, _kept(in_view, d_mean), exists)
     store_vector(gradients, LOG_SCALE * count + index, count, _kept(in_view, d_log_scales), exists)
-    store(gradients, QUATERNION * count + index, where(in_view, -dot(torque, vector), 0.0), exists)
+    store(gradients, QUATERNION * count + index, where(in_view, -dot(spin, vector), 0.0), exists)
     store_vector(gradients, (QUATERNION + 1) * count + index, count, _kept(in_view, d_vector), exists)
     store(gradients, OPACITY_LOGIT * count + index, d_logit, exists)
     absolute_x, absolute_y, observers = load_vector(sums, row + 13, 1, in_view)
