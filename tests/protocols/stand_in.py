@@ -12,11 +12,16 @@ import time
 from pathlib import Path
 from types import SimpleNamespace
 
-from vggs.sweep.processes import PYTHON_MODULE
-from vggs.sweep.worker import serve
+from vggs.sweep import worker
 from vggs.utils.errors import VggsError
 
-COMMAND = [*PYTHON_MODULE, "tests.protocols.stand_in"]
+PATCH = "from tests.protocols import stand_in; stand_in.worker.reconstruct = stand_in.work"
+_real_work = worker.reconstruct
+
+
+def work(trial):
+    sys.modules["vggs.pipeline"] = SimpleNamespace(reconstruct=reconstruct)
+    return _real_work(trial)
 
 
 def reconstruct(settings):
@@ -45,8 +50,3 @@ def reconstruct(settings):
         mesh.write_text(json.dumps({**made_by, "preset": settings.preset, **settings.flat()}))
     warnings = ["a view overlaps no other"] if scene.name == "warns" else []
     return SimpleNamespace(metrics={"train_seconds": 1.5, "peak_gpu_mb": None, "warnings": warnings})
-
-
-if __name__ == "__main__":
-    sys.modules["vggs.pipeline"] = SimpleNamespace(reconstruct=reconstruct)
-    serve()

@@ -39,9 +39,7 @@ def words(tmp_path, monkeypatch):
     for name, text in PROGRAMS.items():
         Path("bin", name).write_text(f"#!/bin/sh\n{text}\n")
         Path("bin", name).chmod(0o755)
-    Path("bin/sitecustomize.py").write_text(
-        f"import vggs.sweep.worker as w; w.COMMAND = {stand_in.COMMAND!r}"
-    )
+    Path("bin/sitecustomize.py").write_text(stand_in.PATCH)
     monkeypatch.setenv("PATH", str(tmp_path / "bin"), prepend=os.pathsep)
     monkeypatch.setenv("PYTHONPATH", os.pathsep.join([str(tmp_path / "bin"), str(Path(__file__).parents[2])]))
     return ["sweep", "good", "dies", "-m", "my out", "--seeds", 0, 1, "--slurm"]

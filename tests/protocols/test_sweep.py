@@ -16,7 +16,7 @@ from vggs.cli import main
 from vggs.sweep import worker
 from vggs.sweep.local import find_gpus
 from vggs.sweep.paper import PUBLISHED
-from vggs.sweep.plan import Outcome, plan_runs, read_variants
+from vggs.sweep.plan import Outcome, plan_trials, read_variants
 from vggs.sweep.tables import write_tables
 
 ROOT = Path(__file__).parents[2]
@@ -35,7 +35,7 @@ print(json.dumps({"error_mm": made["iterations"] + made["seed"] + 100 * len(scen
 @pytest.fixture
 def sweep(tmp_path, monkeypatch):
     """The words of a sweep over new scene folders, in a working folder of its own."""
-    monkeypatch.setattr(worker, "COMMAND", stand_in.COMMAND)
+    monkeypatch.setattr(worker, "reconstruct", stand_in.work)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     monkeypatch.chdir(tmp_path)
     Path("score.py").write_text(SCORER)
@@ -101,7 +101,7 @@ def test_failures_and_crashes_spare_the_other_runs(sweep, complaint):
     assert "3 of 5 runs failed" in complaint(*words)
     errors = {row["scene"]: row["error"] for row in table("runs")}
     assert errors["first"] == errors["warns"] == ""
-    assert "signal 9" in errors["dies"]
+    assert "crashed or ran out of memory" in errors["dies"]
     assert "raises/seed_0.log" in errors["raises"]
     assert "ZeroDivisionError" in Path("out/default/raises/seed_0.log").read_text()
     assert errors["bad"] == "'=1+1 <b>|refused"
@@ -124,8 +124,10 @@ def test_a_score_lasts_as_long_as_its_mesh_scorer_and_truth(sweep, complaint):
     Path("my scenes/a/truth.npz").touch()
     assert calls_after() == 4
     Path("my scenes/a/refuse").touch()
+    notes = Path("out/default/a/seed_0.score/notes.txt")
+    notes.touch()
     complaint(*sweep(["a"], "--overwrite"))
-    assert not list(Path("out").rglob("score.json"))
+    assert list(notes.parent.iterdir()) == [notes]
 
 
 def test_scorer_words_and_scene_names_stay_text(sweep):
@@ -188,9 +190,10 @@ def is_running(pid):
 )
 def test_no_process_outlives_the_sweep(sweep, number, scene, status):
     program = f"""
-import signal, vggs.cli, vggs.sweep.worker
+import os, signal, vggs.cli
+del os.killpg, os.setsid, os.fork, os.sched_getaffinity  # Windows lacks these.
 signal.signal(signal.SIGINT, signal.default_int_handler)
-vggs.sweep.worker.COMMAND = {stand_in.COMMAND!r}
+{stand_in.PATCH}
 raise SystemExit(vggs.cli.main())
 """
     scorer = ["--scorer", "sh", "-c", "echo $$ > scorer_pid; exec sleep 100"] if status > 0 else []
@@ -231,11 +234,11 @@ def test_mistakes_are_refused_before_any_run(sweep, complaint, flags, reason):
 
 
 def test_scenes_of_one_name_are_told_apart(tmp_path):
-    scenes = [tmp_path / name for name in ("five/Barn", "ten/Barn", "scan24/dense")]
+    scenes = [tmp_path / name for name in ("five/Barn", "ten/Barn", "scan24/dense", "toy.mp4")]
     for scene in scenes:
-        scene.mkdir(parents=True)
-    runs = plan_runs(scenes + scenes, {}, [], tmp_path / "out", {})
-    assert [run.scene for run in runs] == ["five_Barn", "ten_Barn", "scan24"]
+        scene.touch() if scene.suffix else scene.mkdir(parents=True)
+    runs = plan_trials(scenes + scenes, {}, [], tmp_path / "out", {})
+    assert [run.scene for run in runs] == ["five_Barn", "ten_Barn", "scan24", "toy.mp4"]
 
 
 @pytest.mark.parametrize(
@@ -244,7 +247,7 @@ def test_scenes_of_one_name_are_told_apart(tmp_path):
 )
 def test_the_papers_figures_stand_only_beside_the_papers_settings(tmp_path, protocol, expected):
     variants = read_variants(ROOT / "configs" / "ablation.yaml") | {"ours": {"preset": "default"}}
-    runs = plan_runs([ROOT / "configs"], variants, [], tmp_path, {}, ROOT / "configs" / "dtu.yaml")
+    runs = plan_trials([ROOT / "configs"], variants, [], tmp_path, {}, ROOT / "configs" / "dtu.yaml")
     published = PUBLISHED[protocol]
     markdown = write_tables(tmp_path, runs, [Outcome({published.metric: 5.0})] * len(runs), published)
     assert [row[f"the paper's {published.metric}"] for row in table("variants", tmp_path)] == expected

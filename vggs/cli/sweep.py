@@ -44,7 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     from vggs.sweep.local import run_locally
     from vggs.sweep.paper import PUBLISHED
-    from vggs.sweep.plan import parse_pairs, plan_runs
+    from vggs.sweep.plan import parse_pairs, plan_trials
     from vggs.sweep.slurm import run_on_slurm
     from vggs.sweep.tables import write_tables
 
@@ -55,18 +55,18 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.scorers is not None and arguments.scorers < 1:
         raise VggsError("--scorers must be 1 or more")
     output = Path(common["model_path"]).absolute()
-    runs = plan_runs(scenes, _variants(arguments), arguments.seeds, output, common, arguments.config)
+    trials = plan_trials(scenes, _variants(arguments), arguments.seeds, output, common, arguments.config)
     if scorer := _scorer(arguments):
-        for planned in runs:
+        for planned in trials:
             scorer.inputs(planned)  # A missing scan should stop us now, not after the training.
 
     if arguments.slurm is None:
-        outcomes = run_locally(runs, scorer, arguments.gpus, arguments.scorers)
+        outcomes = run_locally(trials, scorer, arguments.gpus, arguments.scorers)
     else:
-        outcomes = run_on_slurm(runs, scorer, output, parse_pairs(arguments.slurm))
-    print(write_tables(output, runs, outcomes, PUBLISHED.get(arguments.score)), end="")
+        outcomes = run_on_slurm(trials, scorer, output, parse_pairs(arguments.slurm))
+    print(write_tables(output, trials, outcomes, PUBLISHED.get(arguments.score)), end="")
     if failed := sum(bool(outcome.error) for outcome in outcomes):
-        raise VggsError(f"{failed} of {len(runs)} runs failed; {output / 'sweep.md'} lists why")
+        raise VggsError(f"{failed} of {len(trials)} runs failed; {output / 'sweep.md'} lists why")
 
 
 def _variants(arguments: argparse.Namespace) -> "Variants":

@@ -1,22 +1,30 @@
 """Carrying out runs on this machine: one worker for each GPU, while other cores score finished meshes."""
 
+import multiprocessing
 import os
-import queue
 import subprocess
-from collections.abc import Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import replace
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
+from concurrent.futures.process import BrokenProcessPool
+from contextlib import suppress
+from typing import Any
 
-from vggs.sweep.plan import Outcome, Run
-from vggs.sweep.processes import Children, available_cores
-from vggs.sweep.scoring import Scorer, drop_stale_score, score
-from vggs.sweep.worker import Worker
-from vggs.utils.errors import VggsError
+import psutil
+
+from vggs.sweep import worker
+from vggs.sweep.plan import Outcome, Trial
+from vggs.sweep.scoring import Scorer, add_score, drop_stale_score
+from vggs.utils.files import write_text
 from vggs.utils.log import log
 
-# Scorers are threaded themselves, and each may need a few GB.
 _CORES_PER_SCORER = 2
+"""Scorers are threaded themselves."""
 _MAX_SCORERS = 8
+"""Each may need a few GB."""
+_GRACE_SECONDS = 10
+"""An interrupted run has this long to end by itself."""
 
 
 def find_gpus() -> list[str]:
@@ -31,69 +39,105 @@ def find_gpus() -> list[str]:
     return [str(index) for index in range(len(listed))]
 
 
+class _Pool:
+    """A process pool that starts afresh once a crash has broken it."""
+
+    def __init__(self, size: int, gpu: str | None = None) -> None:
+        # A forked process could not use a GPU, and Windows cannot fork.
+        self._arguments = size, multiprocessing.get_context("spawn"), worker.set_up, (gpu,)
+        self.executor = ProcessPoolExecutor(*self._arguments)
+
+    def submit(self, function: Callable[..., Outcome], *arguments: Any) -> Future[Outcome]:
+        try:
+            return self.executor.submit(function, *arguments)
+        except BrokenProcessPool:
+            self.executor.shutdown()
+            self.executor = ProcessPoolExecutor(*self._arguments)
+            return self.executor.submit(function, *arguments)
+
+
 def run_locally(
-    runs: Sequence[Run], scorer: Scorer | None, gpus: Sequence[str] = (), scorers: int | None = None
+    trials: Sequence[Trial], scorer: Scorer | None, gpus: Sequence[str] = (), scorers: int | None = None
 ) -> list[Outcome]:
-    """Each run's outcome, in order. A run that fails or crashes does not stop the others.
+    """Each trial's outcome, in order. One that fails or crashes does not stop the others.
 
     Args:
         gpus: one worker is started for each entry. By default every GPU, or one worker on the CPU.
         scorers: how many meshes to score at once. By default it suits the number of cores.
     """
-    if not gpus and any(run.settings.runtime.device != "cpu" for run in runs):
+    if not gpus and any(trial.settings.runtime.device != "cpu" for trial in trials):
         gpus = find_gpus()
-    children = Children()
-    workers = [Worker(children, gpu) for gpu in gpus] or [Worker(children, None)]
-    idle: queue.SimpleQueue[Worker] = queue.SimpleQueue()
-    for worker in workers:
-        idle.put(worker)
-    training = ThreadPoolExecutor(len(workers))
-    scoring = ThreadPoolExecutor(scorers or min(_MAX_SCORERS, max(1, available_cores() // _CORES_PER_SCORER)))
-
-    def train(run: Run) -> Future[Outcome]:
-        worker = idle.get()
-        try:
-            outcome = worker.reconstruct(run)
-        except VggsError as error:
-            outcome = Outcome({}, str(error))
-        finally:
-            idle.put(worker)
-        return scoring.submit(finish, run, outcome)
-
-    def finish(run: Run, outcome: Outcome) -> Outcome:
-        outcome = _add_score(run, outcome, scorer, children)
-        if not children.stopped:
-            report(run, outcome)
-        return outcome
-
-    log.info(f"runs: {len(runs)}, {len(workers)} at a time; the first logs to {runs[0].log}")
+    trainers = [_Pool(1, gpu) for gpu in gpus] or [_Pool(1)]
+    scoring = _Pool(scorers or min(_MAX_SCORERS, max(1, _available_cores() // _CORES_PER_SCORER)))
+    others = multiprocessing.active_children()
+    log.info(f"runs: {len(trials)}, {len(trainers)} at a time; the first logs to {trials[0].log}")
     try:
-        return [trained.result().result() for trained in [training.submit(train, run) for run in runs]]
+        return _carry_out(trials, trainers, scorer, scoring)
     except BaseException:
-        training.shutdown(wait=False, cancel_futures=True)
-        children.stop()
+        _stop([process for process in multiprocessing.active_children() if process not in others])
         raise
     finally:
-        training.shutdown()
-        scoring.shutdown(cancel_futures=True)
-        for worker in workers:
-            worker.close()
+        for pool in (*trainers, scoring):
+            pool.executor.shutdown()
 
 
-def _add_score(run: Run, outcome: Outcome, scorer: Scorer | None, children: Children) -> Outcome:
-    if outcome.error or scorer is None:
-        drop_stale_score(run)
-        return outcome
+def _carry_out(
+    trials: Sequence[Trial], trainers: list[_Pool], scorer: Scorer | None, scoring: _Pool
+) -> list[Outcome]:
+    waiting, idle = deque(trials), list(trainers)
+    running: dict[Future[Outcome], tuple[Trial, _Pool]] = {}
+    outcomes: dict[Trial, Outcome] = {}
+    while waiting or running:
+        while waiting and idle:
+            trial, pool = waiting.popleft(), idle.pop()
+            if not trial.log.exists():
+                write_text(trial.log, "")
+            running[pool.submit(worker.reconstruct, trial)] = trial, pool
+        # On Windows, Ctrl-C does not end a wait without a limit.
+        for future in wait(running, timeout=1, return_when=FIRST_COMPLETED).done:
+            trial, pool = running.pop(future)
+            try:
+                outcome = future.result()
+            except BrokenProcessPool:
+                outcome = Outcome({}, f"its process crashed or ran out of memory; see {trial.log}")
+            if pool is not scoring:
+                idle.append(pool)
+                drop_stale_score(trial)
+                if scorer and not outcome.error:
+                    running[scoring.submit(add_score, trial, outcome, scorer)] = trial, scoring
+                    continue
+            outcomes[trial] = outcome
+            report(trial, outcome)
+    return [outcomes[trial] for trial in trials]
+
+
+def _stop(workers: Sequence[multiprocessing.process.BaseProcess]) -> None:
+    """Ask the workers and all that they started to end, and kill those that do not."""
+    processes = []
+    for each in workers:
+        with suppress(psutil.Error):
+            processes += [process := psutil.Process(each.pid), *process.children(recursive=True)]
+    deadline = time.monotonic() + _GRACE_SECONDS
     try:
-        return replace(outcome, figures={**score(run, scorer, children), **outcome.figures})
-    except VggsError as error:
-        return Outcome({}, str(error), outcome.warnings)
+        for process in processes:
+            with suppress(psutil.Error):
+                process.terminate()
+        for each in workers:
+            each.join(max(0, deadline - time.monotonic()))
+    finally:
+        for process in processes:
+            with suppress(psutil.Error):
+                process.kill()
 
 
-def report(run: Run, outcome: Outcome) -> None:
+def _available_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def report(trial: Trial, outcome: Outcome) -> None:
     for warning in outcome.warnings:
-        log.warning(f"{run}: {warning}")
+        log.warning(f"{trial}: {warning}")
     if outcome.error:
-        log.warning(f"{run} failed: {outcome.error}")
+        log.warning(f"{trial} failed: {outcome.error}")
     else:
-        log.info(f"{run}: " + ", ".join(f"{name} {value:g}" for name, value in outcome.figures.items()))
+        log.info(f"{trial}: " + ", ".join(f"{name} {value:g}" for name, value in outcome.figures.items()))

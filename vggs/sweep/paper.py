@@ -33,3 +33,4 @@ PUBLISHED = {
         "whose scenes and views may differ from these: 0.174 with L_depth, 0.189 with L_RDC too.",
     ),
 }
+"""By the value of --score."""

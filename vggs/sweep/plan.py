@@ -12,6 +12,7 @@ import yaml
 from vggs.arguments import Settings
 from vggs.arguments.resolve import ConfigLoader, resolve_settings
 from vggs.runs.folder import RunFolder
+from vggs.scene.names import VIDEO_SUFFIXES
 from vggs.utils.errors import VggsError
 from vggs.utils.files import reading
 
@@ -20,7 +21,9 @@ Variants = dict[str, dict[str, Any]]
 
 
 @dataclass(frozen=True)
-class Run:
+class Trial:
+    """One run of a sweep."""
+
     variant: str
     scene: str
     settings: Settings
@@ -74,14 +77,14 @@ def parse_pairs(words: Sequence[str]) -> dict[str, str]:
     return dict(word.split("=", 1) for word in words)
 
 
-def plan_runs(
+def plan_trials(
     scenes: Sequence[Path],
     variants: Variants,
     seeds: Sequence[int],
     output: Path,
     common: Mapping[str, Any],
     config: str | Path | None = None,
-) -> list[Run]:
+) -> list[Trial]:
     """Every combination, in output/VARIANT/SCENE/seed_N. A variant beats `common`, which beats `config`.
 
     Without variants there is one, named after the preset. Without seeds there is the one of the settings.
@@ -91,7 +94,7 @@ def plan_runs(
         if output.resolve().is_relative_to(scene.resolve()):
             raise VggsError(f"{output} is inside the scene {scene}; give -m a folder outside it")
     shared = resolve_settings(common, config)
-    runs = []
+    trials = []
     for variant, values in (variants or {shared.preset: {}}).items():
         if not re.fullmatch(r"\w[\w.+-]*", variant):
             raise VggsError(f"the variant {variant!r} names a folder: use letters, digits and _ . + -")
@@ -101,16 +104,16 @@ def plan_runs(
             for seed in dict.fromkeys(seeds or [shared.model.seed]):
                 folder = output / variant / name / f"seed_{seed}"
                 place = {"source_path": scene, "model_path": folder, "seed": seed}
-                runs.append(Run(variant, name, resolve_settings({**common, **values, **place}, config)))
-    return runs
+                trials.append(Trial(variant, name, resolve_settings({**common, **values, **place}, config)))
+    return trials
 
 
 def _name_scenes(scenes: Sequence[Path]) -> dict[str, Path]:
     """Each scene under its folder's name, or as many of its parents' names as tell it from the others."""
     paths = list(dict.fromkeys(Path(os.path.normpath(scene.absolute())) for scene in scenes))
     for path in paths:
-        if not path.is_dir():
-            raise VggsError(f"the scene {path} is not a folder")
+        if not (path.is_dir() or (path.is_file() and path.suffix.lower() in VIDEO_SUFFIXES)):
+            raise VggsError(f"the scene {path} is not a folder or a video")
     # scan24/dense is the scene scan24.
     parts = [(path.parent if path.name == "dense" else path).parts[1:] for path in paths]
     named: dict[str, Path] = {}

@@ -9,19 +9,21 @@ from pathlib import Path
 from typing import Any
 
 from vggs.sweep.local import report, run_locally
-from vggs.sweep.plan import Outcome, Run
+from vggs.sweep.plan import Outcome, Trial
 from vggs.sweep.scoring import Scorer
 from vggs.utils.errors import VggsError
 from vggs.utils.log import log
 
 _DEFAULTS = {"job_name": "vggs", "time": 240}
+"""Parameters of each job; the time is in minutes."""
 _POLL_SECONDS = 10.0
+"""Between looks at the queue."""
 _ABSENCES = 7
 """A shared file system may take a minute to show the result of a job that has left the queue."""
 
 
 def run_on_slurm(
-    runs: Sequence[Run], scorer: Scorer | None, output: Path, parameters: Mapping[str, str]
+    trials: Sequence[Trial], scorer: Scorer | None, output: Path, parameters: Mapping[str, str]
 ) -> list[Outcome]:
     """Each run's outcome, in order. `parameters` are those of submitit's SlurmExecutor."""
     try:
@@ -33,12 +35,13 @@ def run_on_slurm(
         raise VggsError("--slurm needs Slurm's sbatch, srun, squeue and scancel on the PATH")
 
     chosen: dict[str, Any] = dict(_DEFAULTS)
-    if "gres" not in parameters and any(run.settings.runtime.device != "cpu" for run in runs):
+    if "gres" not in parameters and any(trial.settings.runtime.device != "cpu" for trial in trials):
         chosen["gpus_per_node"] = 1
     chosen |= {key: int(value) if value.isdecimal() else value for key, value in parameters.items()}
     folder = output / ".slurm"
     shares = [
-        [run for run in runs if run.scene == scene] for scene in dict.fromkeys(run.scene for run in runs)
+        [trial for trial in trials if trial.scene == scene]
+        for scene in dict.fromkeys(trial.scene for trial in trials)
     ]
     try:
         executor = submitit.SlurmExecutor(folder)
@@ -47,18 +50,18 @@ def run_on_slurm(
     except (ValueError, OSError, subprocess.CalledProcessError, FailedJobError) as error:
         raise VggsError(f"cannot submit to Slurm: {' '.join(str(error).split())}") from error
 
-    outcomes: dict[Run, Outcome] = {}
+    outcomes: dict[Trial, Outcome] = {}
     try:
-        log.info(f"submitted {len(runs)} runs as Slurm jobs {', '.join(job.job_id for job in jobs)}")
+        log.info(f"submitted {len(trials)} runs as Slurm jobs {', '.join(job.job_id for job in jobs)}")
         for job, share in zip(jobs, shares, strict=True):
-            for run, outcome in zip(share, _await_outcomes(job, len(share)), strict=True):
-                outcomes[run] = outcome
-                report(run, outcome)
+            for trial, outcome in zip(share, _await_outcomes(job, len(share)), strict=True):
+                outcomes[trial] = outcome
+                report(trial, outcome)
     except BaseException:
         for job in jobs:
             job.cancel(check=False)
         raise
-    return [outcomes[run] for run in runs]
+    return [outcomes[trial] for trial in trials]
 
 
 def _await_outcomes(job: Any, count: int) -> list[Outcome]:

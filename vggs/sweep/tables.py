@@ -8,7 +8,7 @@ from pathlib import Path
 from statistics import fmean, stdev
 
 from vggs.sweep.paper import Published
-from vggs.sweep.plan import Outcome, Run
+from vggs.sweep.plan import Outcome, Trial
 from vggs.utils.files import write_text
 
 Cell = str | float | None
@@ -17,7 +17,7 @@ Table = list[list[Cell]]
 
 
 def write_tables(
-    output: Path, runs: Sequence[Run], outcomes: Sequence[Outcome], published: Published | None = None
+    output: Path, trials: Sequence[Trial], outcomes: Sequence[Outcome], published: Published | None = None
 ) -> str:
     """Write sweep.md and sweep_{runs,scenes,variants}.csv, and return the Markdown.
 
@@ -27,11 +27,11 @@ def write_tables(
     by_run: Table = [["variant", "scene", "seed", *metrics, "error"]]
     of_scene: dict[tuple[str, str], list[Outcome]] = {}
     of_variant: dict[str, list[Outcome]] = {}
-    for run, outcome in zip(runs, outcomes, strict=True):
+    for trial, outcome in zip(trials, outcomes, strict=True):
         figures = map(outcome.figures.get, metrics)
-        by_run.append([run.variant, run.scene, run.settings.model.seed, *figures, outcome.error])
-        of_scene.setdefault((run.variant, run.scene), []).append(outcome)
-        of_variant.setdefault(run.variant, []).append(outcome)
+        by_run.append([trial.variant, trial.scene, trial.settings.model.seed, *figures, outcome.error])
+        of_scene.setdefault((trial.variant, trial.scene), []).append(outcome)
+        of_variant.setdefault(trial.variant, []).append(outcome)
 
     by_scene: Table = [["variant", "scene", *metrics]]
     with_spread: Table = [by_scene[0]]
@@ -46,7 +46,7 @@ def write_tables(
     if published:
         by_variant[0].append(f"the paper's {published.metric}")
         for row, settings in zip(
-            by_variant[1:], {run.variant: run.settings for run in runs}.values(), strict=True
+            by_variant[1:], {trial.variant: trial.settings for trial in trials}.values(), strict=True
         ):
             row.append(published.figure_for(settings))
 
@@ -59,7 +59,9 @@ def write_tables(
     if failures := [[*row[:3], row[-1]] for row in by_run[1:] if row[-1]]:
         sections += ["## Failed runs", _markdown([["variant", "scene", "seed", "error"], *failures])]
     warnings: Table = [
-        [str(run), text] for run, outcome in zip(runs, outcomes, strict=True) for text in outcome.warnings
+        [str(trial), text]
+        for trial, outcome in zip(trials, outcomes, strict=True)
+        for text in outcome.warnings
     ]
     if warnings:
         sections += ["## Warnings", _markdown([["run", "warning"], *warnings])]
