@@ -16,5 +16,3 @@ class PriorParams:
     """For priors that lack normals. auto takes Metric3D's if it is installed, else the depth's own."""
     metric3d_weights: str = "onnx-community/metric3d-vit-small"
     """A hub id, or a local ONNX file."""
-    hub_timeout: float = 5.0
-    """Seconds to wait for the model hub's first answer."""

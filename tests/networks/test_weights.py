@@ -7,8 +7,8 @@ from vggs.priors.weights import WeightsUnavailable, find_weights
 from vggs.utils.errors import VggsError
 
 
-def find(source, timeout=5.0):
-    return find_weights(str(source), "model.safetensors", "--vggt_weights", timeout)
+def find(source):
+    return find_weights(str(source), "model.safetensors", "--vggt_weights")
 
 
 def test_size_and_licence_come_before_the_download_which_happens_once(hub, caplog):
@@ -36,8 +36,9 @@ def test_a_hub_that_never_answers_is_given_up(hub, monkeypatch):
     with socket.create_server(("127.0.0.1", 0)) as silent:
         template = f"http://127.0.0.1:{silent.getsockname()[1]}/{{repo_id}}/resolve/{{revision}}/{{filename}}"
         monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
+        monkeypatch.setattr(constants, "HF_HUB_ETAG_TIMEOUT", 0.05)
         with pytest.raises(WeightsUnavailable, match="timed out"):
-            find("facebook/VGGT-1B", timeout=0.05)
+            find("facebook/VGGT-1B")
 
 
 def test_local_files_and_folders_need_no_hub(hub, tiny_checkpoint):

@@ -13,8 +13,11 @@ from vggs.utils.files import reading
 from vggs.utils.log import log
 
 _HEIGHT, _WIDTH = 616, 1064
+"""The network's input, in pixels."""
 _PADDING = (123.675, 116.28, 103.53)
+"""ImageNet's mean colour, which its makers pad with."""
 _INPUT, _OUTPUT = "pixel_values", "predicted_normal"
+"""The tensors' names in the ONNX export."""
 
 
 class Metric3D:
@@ -60,9 +63,7 @@ def open_metric3d(params: PriorParams) -> Metric3D | None:
         log.info("normals come from the prior's depth (pip install onnxruntime for Metric3D's)")
         return None
     try:
-        path = find_weights(
-            params.metric3d_weights, "onnx/model.onnx", "--metric3d_weights", params.hub_timeout
-        )
+        path = find_weights(params.metric3d_weights, "onnx/model.onnx", "--metric3d_weights")
     except WeightsUnavailable as error:
         if insisted:
             raise

@@ -37,7 +37,7 @@ def run_network(loaded: Scene | list[Photo], params: PriorParams, device: "torch
     if params.prior == "stereo" or (isinstance(loaded, Scene) and all(view.prior for view in views)):
         return []
     try:
-        weights = find_weights(params.vggt_weights, "model.safetensors", "--vggt_weights", params.hub_timeout)
+        weights = find_weights(params.vggt_weights, "model.safetensors", "--vggt_weights")
     except WeightsUnavailable as error:
         if params.prior == "vggt":
             raise
