@@ -66,7 +66,8 @@ def split_lens(lens: Lens, world_to_camera: np.ndarray) -> tuple[Camera, Lens | 
 def _straight_camera(lens: Lens, world_to_camera: np.ndarray) -> Camera:
     """The largest pinhole camera that sees nothing outside the photo."""
     model = pycolmap.undistort_camera(pycolmap.UndistortCameraOptions(), _colmap_camera(lens))
-    return Camera(model.width, model.height, *model.params.tolist(), world_to_camera)
+    fx, fy, cx, cy = model.params.tolist()
+    return Camera(model.width, model.height, fx, fy, cx, cy, world_to_camera)
 
 
 @uses_pycolmap

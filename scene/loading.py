@@ -206,8 +206,6 @@ def _check_count(train: list[str], test: list[str], layout: Layout, params: Scen
             f"{layout.root} has {len(train)} photos and the limit is {params.max_views}; "
             "keep 3 to 20 well-spread ones, or raise --max_views"
         )
-    if params.max_photo_size < 16:
-        raise VggsError("max_photo_size must be at least 16")
 
 
 def _check_pixels(jobs: list[Job], layout: Layout, params: SceneParams) -> None:

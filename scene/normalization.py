@@ -8,7 +8,6 @@ from vggs.arguments.scene import SceneParams
 from vggs.scene.camera import Frame
 from vggs.scene.overlap import middle_rays, subject_depth
 from vggs.scene.views import Scene
-from vggs.utils.errors import VggsError
 
 _FARTHEST_POINT = 1e4
 """In subject depths. A point beyond it is a failed triangulation."""
@@ -19,8 +18,6 @@ def normalize(scene: Scene, params: SceneParams) -> Scene:
 
     It may be called again once there are better points: `frame` always leads back to the user's frame.
     """
-    if params.subject_depth <= 0:
-        raise VggsError("subject_depth must be above 0")
     scene = to_user_frame(scene)
     depth = subject_depth(scene.views, scene.points)
     centers, rays = middle_rays(scene.views)

@@ -73,7 +73,8 @@ class Odometer:
         self._legs: list[_Motion] = [_Motion()]
         self._steps_before_leg = 0.0
         self._frame = self._thumbnail = np.zeros((0, 0), np.uint8)
-        self._starts = self._corners = np.zeros((0, 2), np.float32)
+        self._corners: np.ndarray = np.zeros((0, 2), np.float32)
+        self._starts = self._corners
         self._corners_at_start = 0
 
     @property

@@ -11,8 +11,11 @@ from plyfile import PlyData, PlyElement, PlyParseError
 from vggs.utils.files import atomic_path, reading
 
 _AXES = ("x", "y", "z")
+"""A vertex's position, as the file names it."""
 _CHANNELS = ("red", "green", "blue")
+"""Its colour."""
 _LONGEST_HEADER = 1 << 16
+"""The bytes in which a header must end for the fast text reader to be used."""
 
 
 def read_points(path: Path) -> tuple[np.ndarray, np.ndarray]:

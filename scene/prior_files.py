@@ -12,6 +12,7 @@ from vggs.utils.errors import VggsError
 from vggs.utils.files import atomic_path, reading
 
 _PARTS = ((DEPTH_FOLDER, "_pred.npy"), (DEPTH_FOLDER, "_conf.npy"), (NORMAL_FOLDER, "_normal.npy"))
+"""The folder and the name's ending of depth, confidence and normals."""
 
 
 @dataclass(frozen=True)

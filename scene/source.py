@@ -14,10 +14,10 @@ Source = Path | Sequence[Path]
 
 def source_paths(source: Source) -> list[Path]:
     """At least one path. A pattern is expanded, since Windows' shells leave that to the program."""
-    paths = []
+    paths: list[Path] = []
     for path in [Path(source)] if isinstance(source, Path | str) else map(Path, source):
         matches = [] if os.path.lexists(path) else sorted(glob.glob(str(path)))  # noqa: PTH207
-        paths += map(Path, matches or [path])
+        paths += [Path(match) for match in matches] or [path]
     if not paths:
         raise VggsError("the list of photos is empty")
     return paths

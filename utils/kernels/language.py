@@ -23,6 +23,7 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 LANES = 16
 """The natural number of lanes: this on a CPU, and one per thread on a GPU."""
 ON_GPU = False
+"""Whether the kernel is being compiled for a GPU."""
 
 
 def formula(function: _Function) -> _Function:

@@ -11,6 +11,7 @@ from vggs.utils.kernels import language
 from vggs.utils.kernels.translate import gather_source, import_source
 
 _INTERPRETED = os.environ.get("TRITON_INTERPRET") == "1"
+"""Whether Triton's interpreter runs the GPU's code on the CPU, as in the tests."""
 
 
 def uses_triton(device: torch.device) -> bool:

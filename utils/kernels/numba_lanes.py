@@ -10,9 +10,11 @@ from numba.core import cgutils
 from numba.extending import lower_builtin, lower_cast, models, register_model, type_callable
 
 FLOAT, INT, BOOL = ir.FloatType(), ir.IntType(32), ir.IntType(1)
+"""LLVM's types of a lane."""
 SCALARS = {FLOAT: types.float32, INT: types.int32, BOOL: types.boolean}
-# Not full fast-math: kernels rely on comparisons with NaN and infinity being false.
+"""Numba's type for each."""
 FAST = ("contract", "nsz", "arcp")
+"""LLVM's flags. Not full fast-math: kernels rely on comparisons with NaN and infinity being false."""
 
 
 class Lanes(types.Type):
@@ -164,6 +166,7 @@ _ARITHMETIC = {
     "lshift": ir.IRBuilder.shl,
     "rshift": ir.IRBuilder.ashr,
 }
+"""How each of Python's operators is emitted."""
 for _name, _emit in _ARITHMETIC.items():
     _define_binary(getattr(operator, f"__{_name}__"), _emit, _name)
     _define_binary(getattr(operator, f"__i{_name}__"), _emit, _name)

@@ -27,6 +27,7 @@ from vggs.utils.kernels.numba_lanes import (
 )
 
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cpython_wrapper": True, "_nrt": False}
+"""For numba.njit: no exceptions, no entry from Python and no reference counts."""
 device_function = numba.njit(forceinline=True, no_cfunc_wrapper=True, **_OPTIONS)
 entry_point = numba.cfunc(types.void(types.CPointer(types.int64)), cache=True, **_OPTIONS)
 

@@ -4,6 +4,7 @@ Numba's OpenMP threads are PyTorch's own. A separate pool would fight those for 
 they spin for a while after each operation.
 """
 
+import threading
 from typing import Any
 
 import numba
@@ -36,6 +37,8 @@ _parallel = numba.njit("void(intp, intp, intp, intp)", parallel=True, nogil=True
 )
 _most_threads = numba.get_num_threads()
 torch.set_num_threads(_torch_threads)  # Starting Numba's threads resets it.
+_one_at_a_time = threading.Lock()
+"""Without OpenMP, as on macOS, Numba aborts the process if two threads enter its pool at once."""
 
 
 def _word(argument: Any) -> int:
@@ -58,7 +61,8 @@ def run_on_threads(function: int, programs: int, arguments: tuple[Any, ...], sum
     }
     for place, own in copies.items():
         words[1:, 4 + place] = own.data_ptr() + np.arange(rows - 1) * own[0].nbytes
-    numba.set_num_threads(threads)
-    _parallel(function, words.ctypes.data, words.strides[0], rows)
+    with _one_at_a_time:
+        numba.set_num_threads(threads)
+        _parallel(function, words.ctypes.data, words.strides[0], rows)
     for place, own in copies.items():
         arguments[place].add_(own[0] if len(own) == 1 else own.sum(0))

@@ -21,6 +21,7 @@ from typing import Any
 from vggs.utils.errors import VggsError
 
 _FOLDABLE = (ast.BinOp, ast.UnaryOp, ast.BoolOp, ast.Compare, ast.Subscript)
+"""The expressions that are worked out before compiling if their operands are constants."""
 
 
 @functools.cache
@@ -120,7 +121,7 @@ def import_source(name: str, source: str, operations: ModuleType) -> ModuleType:
         try:
             folder.mkdir(parents=True, exist_ok=True)
             # A name of its own, since several processes may compile the same kernel at once.
-            with tempfile.NamedTemporaryFile("w", dir=folder, delete=False) as partial:
+            with tempfile.NamedTemporaryFile("w", encoding="utf-8", dir=folder, delete=False) as partial:
                 partial.write(source)
             Path(partial.name).replace(path)
         except OSError as error:

@@ -6,6 +6,7 @@ import triton
 import triton.language as tl
 
 _INTERPRETED = tl.constexpr(triton.knobs.runtime.interpret)
+"""Whether Triton's interpreter runs the kernels."""
 # The interpreter sets itself up anew on each call of a jitted function, and can call plain ones.
 device_function: Any = (lambda function: function) if _INTERPRETED else triton.jit
 

@@ -5,9 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from vggs.utils.files import read_json, reading
+from vggs.scene.strict_json import read_object
+from vggs.utils.files import reading
 
 _AXES = {"X": (1, 2, 0), "Y": (0, 2, 1), "Z": (0, 1, 2)}
+"""By orthogonal_axis: the polygon's two axes, then the one it is extruded along."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +33,7 @@ class CropVolume:
 
 
 def read_crop_volume(path: Path) -> CropVolume:
-    content = read_json(path)
+    content = read_object(path)
     with reading(path, TypeError):
         axes = _AXES.get(str(content["orthogonal_axis"]).upper())
         corners = np.array(content["bounding_polygon"], np.float64)

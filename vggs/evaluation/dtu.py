@@ -20,11 +20,15 @@ from vggs.utils.errors import VggsError
 from vggs.utils.files import reading, write_json
 
 SPACING_MM = 0.2
+"""Of the points sampled on the mesh."""
 MAX_DISTANCE_MM = 20.0
+"""Distances from this on are left out of the means."""
 BOX_MARGINS_MM = np.array([[-60.0], [120.0]])
+"""Added to the low and the high corner of the scan's box."""
 _RED_AT_MM = 10.0
-# Points just outside the box take part in the thinning of those just inside.
+"""The error at which a point is drawn fully red."""
 _THINNING_MARGINS_MM = np.array([[-1.0], [1.0]])
+"""Points just outside the box take part in the thinning of those just inside."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,7 +8,9 @@ import numpy as np
 from vggs.scene.point_cloud import write_points
 
 _UNSCORED = (0, 0, 255)
+"""Blue."""
 _OUT_OF_REACH = (0, 255, 0)
+"""Green."""
 
 
 @dataclass(frozen=True, eq=False)

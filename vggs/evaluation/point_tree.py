@@ -8,8 +8,11 @@ import numba
 import numpy as np
 
 _LEAF_SIZE = 16
+"""The most points in a leaf."""
 _QUERIES_PER_TASK = 512
+"""Consecutive queries that one thread takes."""
 _STACK_SIZE = 64
+"""The nodes that a search may have put off: more than any tree has levels."""
 
 
 class PointTree:

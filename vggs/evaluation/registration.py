@@ -6,7 +6,9 @@ import numpy as np
 from vggs.evaluation.point_tree import PointTree
 
 _RANSAC_ROUNDS = 1000
+"""Enough to draw a clean sample when a third of the pairs agree."""
 _RANSAC_SAMPLE = 4
+"""Pairs in each round: one more than a similarity needs."""
 
 
 # BLAS is slow on three columns, and its idle threads spin against those of the searches.

@@ -6,7 +6,9 @@ import numpy as np
 from vggs.utils.errors import VggsError
 
 MAX_SAMPLES = 100_000_000
+"""A mesh that needs more, 4 m² at DTU's spacing, is refused."""
 _MAX_STEPS = 2.0**52
+"""Along an edge. Past this, float64 cannot tell neighbouring cells apart."""
 
 
 def sample_triangles(vertices: np.ndarray, faces: np.ndarray, spacing: float, box: np.ndarray) -> np.ndarray:

@@ -9,7 +9,9 @@ from vggs.scene.views import Prior, Scene, View
 BALLS = np.array([[0.0, 0.0, 0.3, 0.3], [0.15, 0.45, 0.15, 0.15], [0.2, -0.42, 0.12, 0.12]])
 """Centre and radius. The floor is z = 0, and z is up."""
 SUBJECT_RADIUS = 0.75
+"""Masks hold what lies this near to the z axis."""
 _PRIOR_WIDTH = 518
+"""VGGT's, in pixels."""
 
 
 def orbit_camera(azimuth_deg: float, width: int, height: int, elevation_deg: float = 45.0) -> Camera:

@@ -26,10 +26,15 @@ TAU = {
     "Meetingroom": 0.01,
     "Truck": 0.005,
 }
+"""The benchmark's distance threshold for each scene, in metres."""
 CAMERA_TOLERANCE = 0.2
+"""Cameras this near to the reference's count as inliers of the first alignment."""
 ICP_ITERATIONS = 30
+"""The most in each round."""
 ICP_TOLERANCE = 1e-6
+"""A round ends once the share of paired points changes by less."""
 ICP_POINTS = 4_000_000
+"""About the most in the last round."""
 
 
 def align_trajectory(path: Path, files: TntFiles, seed: int = 0) -> np.ndarray:

@@ -7,6 +7,7 @@ import numpy as np
 from vggs.utils.files import reading
 
 _NUMBERS_PER_CAMERA = 3 + 16
+"""Three integers and a 4x4 matrix."""
 
 
 def read_numbers(path: Path) -> np.ndarray:

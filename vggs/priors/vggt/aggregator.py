@@ -8,6 +8,7 @@ from vggs.priors.vggt.sizes import PATCH, REGISTERS, SPECIAL_TOKENS, Sizes
 from vggs.priors.vggt.transformer import Block, patch_rotation
 
 _MEAN, _DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+"""ImageNet's, by which the encoder's input is normalised."""
 
 
 def _parameter(*shape: int) -> nn.Parameter:

@@ -10,6 +10,7 @@ from vggs.priors.vggt.sizes import PATCH
 from vggs.scene.camera import Camera
 
 _PLAUSIBLE_ANGLES = np.radians([2, 170])
+"""A predicted angle of view outside these is not believed."""
 
 
 @dataclass(frozen=True)

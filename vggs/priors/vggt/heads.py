@@ -10,7 +10,9 @@ from vggs.priors.vggt.sizes import PATCH, SPECIAL_TOKENS, Sizes
 from vggs.priors.vggt.transformer import Block, Mlp, frequencies
 
 _POSE_WIDTH = 9
+"""A translation, a quaternion and two angles of view."""
 _POSE_ITERATIONS = 4
+"""How often the camera head refines its answer."""
 
 
 class CameraHead(nn.Module):

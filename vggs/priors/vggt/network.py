@@ -15,6 +15,7 @@ from vggs.utils.errors import VggsError
 from vggs.utils.files import reading
 
 _UNUSED_HEADS = ("point_head.", "track_head.")
+"""The prefixes of the checkpoint's tensors that are skipped."""
 
 
 class Outputs(NamedTuple):

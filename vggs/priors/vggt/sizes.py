@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 
 PATCH = 14
+"""The side, in pixels, of the square that one token stands for."""
 REGISTERS = 4
+"""A view's tokens that stand for no patch."""
 SPECIAL_TOKENS = 1 + REGISTERS
 """A view's sequence starts with a class or camera token, then the registers."""
 
