@@ -43,7 +43,7 @@ RANGES: dict[str, tuple[float, float]] = {
 }
 """The lowest and the highest value. Other numbers may be anything from 0."""
 POSITIVE = (
-    *("resolution", "max_megapixels", "hub_timeout", "max_reprojection_error"),
+    *("resolution", "max_megapixels", "max_reprojection_error"),
     *("voxel_size", "bounds_voxels", "max_depth", "num_cluster"),
 )
 """These may be anything above 0."""
