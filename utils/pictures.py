@@ -1,5 +1,6 @@
 """Maps as pictures, for renders, TensorBoard and the report."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -7,21 +8,21 @@ from PIL import Image
 
 from vggs.utils.files import atomic_path
 
-_STOPS = [(48, 30, 110), (40, 110, 220), (30, 195, 190), (130, 225, 80), (250, 200, 50), (225, 70, 30)]
-_PALETTE = np.stack(
-    [
-        np.interp(np.linspace(0, len(_STOPS) - 1, 255), range(len(_STOPS)), part)
-        for part in np.transpose(_STOPS)
-    ],
-    1,
-)
-_PALETTE = np.vstack([_PALETTE, [0, 0, 0]]).round().astype(np.uint8)
+GOOD_TO_BAD = ((40, 110, 220), (130, 195, 235), (250, 220, 110), (240, 140, 50), (210, 45, 40))
+"""Blue, yellow, red: in every picture blue is good and red is bad. They differ to colour-blind eyes too."""
+NEAR_TO_FAR = ((250, 250, 245), (45, 48, 52))
+"""Depth is neither good nor bad, so it is grey: light is near."""
 
 
-def color_values(values: np.ndarray, low: float, high: float) -> np.ndarray:
-    """(H, W, 3) uint8: blue at `low`, through green, to red at `high`; black where a value is NaN."""
+def color_values(
+    values: np.ndarray, low: float, high: float, stops: Sequence[Sequence[int]] = GOOD_TO_BAD
+) -> np.ndarray:
+    """(..., 3) uint8: from the first colour at `low` to the last at `high`; black where a value is NaN."""
+    places = np.linspace(0, len(stops) - 1, 255)
+    ramp = np.stack([np.interp(places, range(len(stops)), channel) for channel in np.transpose(stops)], 1)
+    palette = np.vstack([ramp, [0, 0, 0]]).round().astype(np.uint8)
     levels = ((values - low) * (254 / ((high - low) or 1))).clip(0, 254)
-    return _PALETTE.take(np.nan_to_num(levels, nan=255).astype(np.uint8), axis=0)
+    return palette.take(np.nan_to_num(levels, nan=255).astype(np.uint8), axis=0)
 
 
 def depth_range(depth: np.ndarray) -> tuple[float, float]:
@@ -33,9 +34,9 @@ def depth_range(depth: np.ndarray) -> tuple[float, float]:
 
 
 def color_depth(depth: np.ndarray, limits: tuple[float, float] | None = None) -> np.ndarray:
-    """(H, W, 3) uint8 of depth (H, W): red near, blue far, black where there is none."""
+    """(H, W, 3) uint8 of depth (H, W): light near, dark far, black where there is none."""
     near, far = limits or depth_range(depth)
-    return color_values(np.where(depth > 0, depth, np.nan), far, near)
+    return color_values(np.where(depth > 0, depth, np.nan), near, far, NEAR_TO_FAR)
 
 
 def color_normals(normals: np.ndarray) -> np.ndarray:

@@ -29,7 +29,7 @@ def from_input(points):
 
 def paint(points):
     """A solid texture with detail finer than the meshes' triangles."""
-    waves = np.random.default_rng(0).normal(size=(3, 12)) * np.geomspace(5, 70, 12)
+    waves = np.random.default_rng(0).normal(size=(3, 12)) * np.geomspace(5, 90, 12)
     return 120 + np.sin(points @ waves) @ np.random.default_rng(1).normal(8, 5, (12, 3))
 
 
@@ -52,7 +52,7 @@ def sheet(height=lambda x, y: 0 * x, reach=3.0, count=70):
 
 
 def toys():
-    """A large ball, and a small one and a brick that do not touch it. 0.6 high, and from -0.52 to 0.6 in y."""
+    """A large ball, a small one and a brick, all apart. They are 0.6 high, and from -0.52 to 0.6 in y."""
     return [
         ball((0, 0, 0.3), 0.3),
         ball((0.1, 0.48, 0.12), 0.12),

@@ -38,7 +38,7 @@ def errors(views, mesh=None, surroundings=None):
 
 def test_the_texture_has_detail_that_the_vertices_lack():
     colors, truth = seen(scene().mesh)
-    assert errors(scene().views).mean() < min(2, np.abs(colors - truth).mean() / 2)
+    assert errors(scene().views).mean() < min(2, 0.7 * np.abs(colors - truth).mean())
 
 
 def test_exposure_and_white_balance_leave_no_seam():

@@ -51,6 +51,27 @@ def test_another_library_reads_each_format(tmp_path, suffix, offset):
     np.testing.assert_allclose(read.visual.vertex_colors[:, :3], expected, atol=3 if suffix == "glb" else 0.1)
 
 
+@pytest.mark.parametrize("up", [(0, -1, 0), (0, 1, 0), (0.6, 0, -0.8)])
+@pytest.mark.parametrize("offset", [0, 1e6])
+def test_a_glb_is_turned_upright_by_its_node(tmp_path, up, offset):
+    mesh = ball(offset)
+    save_mesh(mesh, tmp_path / "a.glb", np.array(up))
+    scene = trimesh.load(tmp_path / "a.glb", process=False)
+    np.testing.assert_allclose(scene.to_geometry().vertices[:, 1], mesh.vertices @ up, rtol=0, atol=1e-6)
+    (stored,) = scene.geometry.values()
+    np.testing.assert_allclose(stored.vertices, mesh.vertices - offset, atol=1e-6)
+
+
+def test_an_obj_keeps_the_detail_of_a_tiny_mesh(tmp_path):
+    mesh = ball()
+    mesh.vertices[:] *= 1e-6
+    save_mesh(mesh, tmp_path / "a.obj")
+    np.testing.assert_allclose(
+        trimesh.load_mesh(tmp_path / "a.obj", process=False).vertices, mesh.vertices, atol=1e-12
+    )
+    assert len(list(tmp_path.iterdir())) == 1
+
+
 def test_a_bare_text_ply_loads(tmp_path):
     (tmp_path / "a.ply").write_text(PLAIN_PLY.format(1) + "3 0 1 2\n")
     mesh = load_mesh(tmp_path / "a.ply")

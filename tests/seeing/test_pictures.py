@@ -4,12 +4,12 @@ from PIL import Image
 from vggs.utils.pictures import color_depth, color_normals, save_png
 
 
-def test_depth_runs_from_red_to_blue_whatever_its_units_and_holes_are_black():
+def test_depth_runs_from_light_to_dark_whatever_its_units_and_holes_are_black():
     depth = np.linspace(1, 2, 400).reshape(20, 20)
     depth[10, :4] = 0, np.nan, -1, 1e9
     picture = color_depth(depth)
-    assert picture[0, 0].argmax() == 0
-    assert picture[-1, -1].argmax() == 2
+    assert picture[0, 0].min() > 240
+    assert 0 < picture[-1, -1].max() < 60
     assert not picture[10, :3].any()
     assert len(np.unique(picture.reshape(-1, 3), axis=0)) > 200
     assert (color_depth(depth * 1024) == picture).all()

@@ -91,7 +91,7 @@ def choose_gaussians(gaussians: Gaussians, choice: Choice, params: ExportParams)
         tree = KDTree(choice.mesh.vertices, balanced_tree=False, compact_nodes=False)
         kept &= tree.query(means, distance_upper_bound=reach, eps=0.5)[0] < reach
     if choice.is_subject and choice.ground:
-        kept &= choice.ground.height(means) > choice.ground.height(choice.mesh.vertices).min()
+        kept &= choice.ground.height(means) > choice.ground.noise * choice.distance
     if not kept.any():
         raise VggsError("no Gaussian lies in what is to be exported")
     return replace(gaussians, packed=gaussians.packed[:, kept])

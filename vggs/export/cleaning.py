@@ -103,7 +103,7 @@ def decimate(mesh: Mesh, triangles: int, aim: np.ndarray, radius: float) -> Mesh
 
     points, faces = stretched((mesh.vertices - aim) / radius, False) * _SIMPLIFIER_SIZE, mesh.faces
     while len(faces) > triangles:
-        # The simplifier sees no error in eating a flat sheet from its edge, so borders are held if they can be.
+        # The simplifier sees no error in eating a flat sheet from its edge, so borders are held if possible.
         held, before = len(border_edges(faces)) <= _BORDER_SHARE * triangles, len(faces)
         count = triangles if held else max(triangles, before // 4)
         points, faces = simplify(points, faces, target_count=count, preserve_border=held)

@@ -20,6 +20,8 @@ _LEAST_SHARE = 0.03
 """The least share of the samples around the aim that is ground."""
 _THICKNESS = 0.03
 """How far from its plane uneven ground, or a poor mesh of it, may lie."""
+_LEAST_NOISE = 0.002
+"""How far above its plane even the smoothest ground reaches."""
 _MOST_BELOW = 0.1
 """With more than this share of the attention below it, a plane is a roof or a lid."""
 _LEAST_BORDER = 0.01
@@ -33,6 +35,11 @@ class Ground(NamedTuple):
     """(3,) on the plane."""
     roughness: float = 0.0
     """The standard deviation of its height near the subject, as a share of the cameras' distance."""
+
+    @property
+    def noise(self) -> float:
+        """The height below which a point may be ground, in the same units."""
+        return max(2 * self.roughness, _LEAST_NOISE)
 
     def height(self, points: np.ndarray) -> np.ndarray:
         return points @ self.normal - self.point @ self.normal
@@ -65,7 +72,7 @@ def find_ground(seen: Sightings, up: np.ndarray) -> Ground | None:
 
 
 def _fitted(offsets: np.ndarray, plane: Ground) -> Ground:
-    """A robust fit to points (N, 3) about the aim. Ground is seldom flat all over, so the near counts most."""
+    """A robust fit to points (N, 3) about the aim. Ground is seldom flat all over: the near counts most."""
     nearness = np.exp(-((offsets**2).sum(1) - (offsets @ plane.normal) ** 2) / (_AROUND / 2) ** 2)
     # Where the points are few, or on a line, the first guess settles the plane.
     leaning = 1e-4 * (np.eye(3) - np.outer(plane.normal, plane.normal))

@@ -60,7 +60,7 @@ def needs_photos(path: Path, params: ExportParams) -> bool:
 def _check_values(params: ExportParams) -> None:
     for name, (kind, least, most) in _RANGES.items():
         value = getattr(params, name)
-        if value is not None and not (isinstance(value, kind) and least <= value <= most):
+        if value is not None and not (isinstance(value, kind) and least <= float(value) <= most):
             number = "a whole number" if kind is Integral else "a number"
             raise VggsError(f"--{name} must be {number} from {least:,} to {most:,}, not {value!r}")
     for name in ("whole", "splats"):

@@ -156,7 +156,7 @@ def _floor(field: np.ndarray) -> int:
 
 
 def _skin(field: np.ndarray, floor: int) -> "Manifold":
-    """The solid in voxels, without cavities, and carried straight down a little way from the layer `floor`."""
+    """The solid in voxels, without cavities, and carried straight down a little from the layer `floor`."""
     from manifold3d import Manifold, Mesh64
 
     field = field[..., floor:]

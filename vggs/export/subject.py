@@ -24,8 +24,6 @@ _CONFIRMED, _GUESSED_CLEARANCE = 1.0, 3
 """A vertex with less confidence than this must be so many times as high."""
 _FOOT_CELLS = 2
 """How far below the clearance a subject may spread beyond what is above it."""
-_GROUND_NOISE = 0.002
-"""The least height above the ground, in the same units, at which a subject's foot is cut off."""
 _LEAST_ATTENTION = 0.1
 """A subject has at least this share of the cameras' attention."""
 _LEAST_FRAMED = 0.6
@@ -84,7 +82,7 @@ def select_subject(mesh: Mesh, cameras: Sequence[Camera]) -> Selection:
         foot = ndimage.binary_dilation(foot, np.ones((3, 3)), iterations=_FOOT_CELLS)
         low = np.append(np.broadcast_to(foot[..., None], grid.shape), False)[cells]
         low &= heights <= _GUESSED_CLEARANCE * clearance
-        allowed, kept = kept | low, kept | low & (heights > np.clip(2 * roughness, _GROUND_NOISE, clearance))
+        allowed, kept = kept | low, kept | low & (heights > ground.noise)
     faces = np.flatnonzero(kept[mesh.faces[:, 0]] | kept[mesh.faces[:, 1]] | kept[mesh.faces[:, 2]])
     taken = np.zeros(len(mesh.faces), bool)
     taken[faces] = allowed[mesh.faces[faces]].all(1)
@@ -129,7 +127,7 @@ def _choose_pieces(labels: np.ndarray, sample_labels: np.ndarray, seen: Sighting
         np.bincount(sample_labels, values, len(low))
         for values in (None, seen.attention, seen.border, seen.framed)
     )
-    framed /= samples.clip(1)
+    framed = framed / samples.clip(1)
     endless = (low <= 1).any(1) | (high == 2 * _REACH).any(1)
     main = 1 + attention[1:].argmax()
     if endless[main] or framed[main] < _LEAST_FRAMED or border[main] > _MOST_BORDER:

@@ -121,7 +121,8 @@ def _matched(photo: Coverage, draft: TexturedMesh) -> Coverage:
     (expected, trust), size = _expected(photo, draft), photo.image.shape[1::-1]
     if min(trust.shape) >= _FLOW_SIDE:
         grey = [cv2.cvtColor(each, cv2.COLOR_RGB2GRAY) for each in (expected, _at_map_size(photo))]
-        flow = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM).calc(grey[0], grey[1], None)
+        finder = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
+        flow = finder.calc(grey[0], grey[1], np.zeros((*trust.shape, 2), np.float32))
         flow = _smoothed(flow.clip(-_MOST_WARP_PX, _MOST_WARP_PX), trust, _DETAIL_PX)
         flow = cv2.resize(flow, size) * np.float32(size[0] / trust.shape[1])
         how = cv2.INTER_CUBIC | cv2.WARP_RELATIVE_MAP
@@ -168,7 +169,7 @@ def _blend(
 
 
 def _spread(image: np.ndarray, known: np.ndarray) -> np.ndarray:
-    """Fill what is not known from what is beside it, ever more smoothly, so that mipmaps keep their colour."""
+    """Fill the unknown from what is beside it, ever more smoothly, so that mipmaps keep their colour."""
     if known.all():
         return image
     near = cv2.blur(np.dstack([image * known[..., None], known * np.uint8(255)]).astype(np.float32), (3, 3))

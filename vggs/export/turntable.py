@@ -95,7 +95,7 @@ def camera_path(choice: Choice) -> tuple[list[Camera], list[int]]:
 
 
 def _around(angles: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
-    """The order of angles (N,) from one end of their widest gap to the other, them rising in it, and the gap."""
+    """The order of angles (N,) that starts after their widest gap, the angles unwrapped, and the gap."""
     order = np.argsort(angles)
     gaps = np.diff(angles[order], append=angles[order[0]] + 2 * np.pi)
     order = np.roll(order, -1 - gaps.argmax())

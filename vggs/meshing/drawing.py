@@ -12,7 +12,7 @@ from vggs.scene.camera import Camera
 
 BACKGROUND = 255
 """The grey level where there is nothing."""
-_FRONT, _BACK = (0.86, 0.87, 0.92), (0.62, 0.5, 0.42)
+FRONT_TINT, BACK_TINT = (220, 222, 228), (158, 128, 107)
 """The tints of a bare shape's outside and inside."""
 _LIGHT = (-0.25, -0.35, -0.9)
 """Towards the light, in the camera's frame: from behind it, a little above and to the left."""
@@ -31,7 +31,7 @@ class Drawing(NamedTuple):
     """(H, W) float32."""
 
 
-def draw_mesh(mesh: Mesh, camera: Camera, device: object = None) -> Drawing:
+def draw_mesh(mesh: Mesh, camera: Camera) -> Drawing:
     """Draw both sides of every triangle that is wholly in front of the camera, at the pixels' centres."""
     raster = rasterize(mesh.vertices, mesh.faces, camera)
     shaded = np.full((camera.height, camera.width, 3), BACKGROUND, np.uint8)
@@ -46,9 +46,14 @@ def _shade(triangles: np.ndarray, camera: Camera) -> np.ndarray:
     """(N, 3) uint8 colours of triangles (N, 3 corners, 3 axes)."""
     normal = np.cross(triangles[:, 1] - triangles[:, 0], triangles[:, 2] - triangles[:, 0])
     front = np.einsum("ni,ni->n", normal, triangles[:, 0] - camera.center) < 0
-    light = normal @ (_LIGHT @ camera.rotation) / np.linalg.norm(normal, axis=1)
-    brightness = 0.2 + 0.8 * np.where(front, light, -light).clip(0, 1)
-    return (np.where(front[:, None], _FRONT, _BACK) * brightness[:, None] * 255).astype(np.uint8)
+    facing = np.where(front[:, None], normal, -normal) @ camera.rotation.T
+    return (np.where(front[:, None], FRONT_TINT, BACK_TINT) * brightness(facing)[:, None]).astype(np.uint8)
+
+
+def brightness(normals: np.ndarray) -> np.ndarray:
+    """(...) up to 1, of a matte surface with normals (..., 3) of any length in the camera's frame."""
+    lengths = np.sqrt(np.einsum("...i,...i", normals, normals))
+    return 0.2 + 0.8 * (normals @ _LIGHT / np.where(lengths > 0, lengths, 1)).clip(0, 1)
 
 
 def central(cameras: Sequence[Camera]) -> Camera:

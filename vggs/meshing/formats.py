@@ -168,5 +168,6 @@ def encode_glb(mesh: Mesh | TexturedMesh, lit: bool = False, up: np.ndarray | No
         if not lit:
             material["extensions"], document["extensionsUsed"] = {_UNLIT: {}}, [_UNLIT]
 
-    scene = trimesh.Scene({"model": shape})
+    scene = trimesh.Scene()
+    scene.add_geometry(shape, geom_name="model")
     return trimesh.exchange.gltf.export_glb(scene, include_normals=False, tree_postprocessor=complete)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -28,7 +29,7 @@ class ViewReport:
     prior: np.ndarray | None = None
     """(H, W) prior depth, at any scale and shift."""
     anchors: np.ndarray | None = None
-    """(K, 2) x and y, as shares of the width and the height."""
+    """(K, 2) x and y, as shares of the width and the height: all of them, and not a sample."""
     unreliable: np.ndarray | None = None
     """(H, W) bool: where the aligned prior, and not the render, sets the target."""
     facts: Mapping[str, Any] = field(default_factory=dict)
@@ -48,3 +49,10 @@ class Report:
     warnings: Sequence[str] = ()
     metrics: Mapping[str, Any] = field(default_factory=dict)
     settings: Mapping[str, Any] = field(default_factory=dict)
+    verdict: Mapping[str, Any] | None = None
+    """The fields of a `Verdict`."""
+    result: Path | None = None
+    """The file that the run is for: its mesh, or else its Gaussians."""
+    folder: Path | None = None
+    """The run folder, for the commands that the page suggests."""
+    held_out: Mapping[str, Camera] = field(default_factory=dict)

@@ -22,6 +22,7 @@ from vggs.scene.gaussians_ply import load_gaussians
 from vggs.scene.views import View
 from vggs.utils.devices import choose_device, explain_failures
 from vggs.utils.errors import VggsError
+from vggs.utils.log import log
 
 if TYPE_CHECKING:
     from vggs.export.writing import Exported
@@ -83,6 +84,8 @@ class Reconstruction:
             raise VggsError(f"export has no option {min(unknown)}")
         path, params = Path(file), ExportParams(**options)
         check_export(path, params, files_to_keep(self.settings))
+        if self.metrics.get("verdict", "good") != "good":
+            log.warning(f"verdict: {self.metrics['verdict_details']['sentence']}")
         with explain_failures():
             return export(
                 path,

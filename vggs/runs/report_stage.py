@@ -35,9 +35,7 @@ def _view_report(
         unreliable = state.unreliable[index].numpy()
         rows_and_columns = np.stack(np.unravel_index(state.anchors[index].numpy(), unreliable.shape), 1)
         anchors = ((rows_and_columns + 0.5) / unreliable.shape)[:, ::-1]
-        facts = dict(zip("wq", state.alignments[index].tolist(), strict=True))
-    if unreliable is not None:
-        facts["unreliable share"] = float(unreliable.mean())
+        facts = dict(zip(("prior's scale", "shift"), state.alignments[index].tolist(), strict=True))
     return ViewReport(
         view.name,
         trained.cameras.frame.camera_to_user(camera),
@@ -61,6 +59,11 @@ def make_report(
             state = load_checkpoint(run.folder.checkpoint, torch.device("cpu"))
             curves = state.loss_curves(run.metrics.get("losses", [])[len(LOSS_NAMES) :])
         names, near = trained.cameras.for_rendering(), settings.optimization.near_plane
+        details = run.metrics.get("verdict_details")
+        verdict = details and {"grade": run.metrics["verdict"], **details}
+        # A replacement moves into the older run's folder, unless it has failed.
+        moves = run.replaces and run.metrics.get("verdict") != "failed"
+        folder = run.replaces.folder if run.replaces and moves else run.folder
         report = Report(
             (run.replaces or run.record).folder.path.resolve().name,
             [_view_report(trained, index, views[name], state, near) for index, name in enumerate(names)],
@@ -70,6 +73,10 @@ def make_report(
             run.metrics["warnings"],
             {key: value for key, value in run.metrics.items() if not isinstance(value, dict | list)},
             {"preset": settings.preset, **settings.flat()},
+            verdict,
+            folder.mesh if mesh else folder.point_cloud(trained.iteration),
+            folder.path,
+            {each.name: each.camera for each in trained.cameras.cameras if each.held_out},
         )
         write_report(into.report, report)
     run.save_metrics()

@@ -1,0 +1,1 @@
+"""A run's mesh, Gaussians and cameras in the browser. Needs the `view` extra."""
