@@ -16,7 +16,8 @@ from tests.seeing.browser import chromium
 from vggs.meshing.formats import save_mesh
 from vggs.meshing.zbuffer import rasterize
 
-VALIDATE = """require("gltf-validator").validateBytes(new Uint8Array(require("fs").readFileSync(process.argv[1])))
+VALIDATE = """require("gltf-validator")
+    .validateBytes(new Uint8Array(require("fs").readFileSync(process.argv[1])))
     .then(report => console.log(JSON.stringify(report.issues)))"""
 PAGE = '<script type="importmap">{"imports": {"three": "/build/three.module.js"}}</script>'
 DRAW = """async ([width, height, fov, distance, pose]) => {

@@ -19,6 +19,8 @@ _TRAINED, _HELD_OUT = (70, 78, 90), (160, 90, 220)
 """The colours of cameras. Blue and red are kept for good and bad."""
 _PICKED, _PICKED_RADIUS = (255, 0, 200), 0.005
 """How a picked point is drawn."""
+_CROP_MARGIN = 0.05
+"""A crop box reaches this share of its longest side beyond the picked points."""
 _EDGES = np.array([[0, 1], [0, 2], [0, 3], [0, 4], [1, 2], [2, 3], [3, 4], [4, 1]])
 """Of a frustum whose points are the camera's centre and its picture's corners."""
 _FACES = np.array([[0, 1, 2], [0, 2, 3], [0, 3, 4], [0, 4, 1]])
@@ -40,7 +42,9 @@ class Tab:
             _box(swatches({"trained on": _TRAINED} | ({"held out": _HELD_OUT} if shown.held_out else {})))
         )
         gui.add_button("Overview", hint="Back to the opening view").on_click(self.show_overview)
-        self.picking = gui.add_checkbox("Pick points", False, disabled=shown.mesh is None, hint="For a scale")
+        self.picking = gui.add_checkbox(
+            "Pick points", False, disabled=shown.mesh is None, hint="For a scale or a box"
+        )
         self.flags = gui.add_html("")
 
         self.choice.on_update(self.show_layer)
@@ -111,19 +115,39 @@ class Tab:
         )
         if hit is None:
             return
-        self.points = [*self.points[-1:], hit]
-        for index, point in enumerate(self.points):
-            position = frame.from_user(point)
-            self.client.scene.add_icosphere(f"/picked/{index}", _PICKED_RADIUS, _PICKED, position=position)
-        if len(self.points) == 2:
-            decimals = max(0, 5 + int(np.log10(frame.scale)))
-            numbers = " ".join(f"{each:.{decimals}f}" for each in np.concatenate(self.points))
-            self.flags.content = _box(
-                f"They are {np.linalg.norm(self.points[0] - hit):.4g} apart in the input's units. Measure "
-                "the real thing, and give <code>vggs export</code> the millimetres after:"
-                f'<p><code style="user-select:all">--between {numbers} --distance</code></p>'
-                "The six numbers also serve as the corners for <code>--crop</code>."
+        self.points.append(hit)
+        name, position = f"/picked/{len(self.points)}", frame.from_user(hit)
+        self.client.scene.add_icosphere(name, _PICKED_RADIUS, _PICKED, position=position)
+        if len(self.points) > 1:
+            self._show_flags()
+
+    def _show_flags(self) -> None:
+        points, frame = np.array(self.points), self.shown.frame
+        margin = _CROP_MARGIN * np.ptp(points, axis=0).max()
+        box = np.array([points.min(0) - margin, points.max(0) + margin])
+        low, high = frame.from_user(box)
+        self.client.scene.add_box(
+            "/picked/box",
+            _PICKED,
+            high - low,
+            wireframe=True,
+            position=(low + high) / 2,
+            visible=len(points) > 2,
+        )
+
+        def flag(name: str, values: np.ndarray, rest: str = "") -> str:
+            numbers = " ".join(
+                f"{each:.{max(0, 5 + int(np.log10(frame.scale)))}f}" for each in values.ravel()
             )
+            return f'<p><code style="user-select:all">--{name} {numbers}{rest}</code></p>'
+
+        self.flags.content = _box(
+            f"The last two are {np.linalg.norm(points[-1] - points[-2]):.4g} apart in the input's units. "
+            "Measure the real thing, and give <code>vggs export</code> its millimetres after:"
+            + flag("between", points[-2:], " --distance")
+            + "The box around all of them is:"
+            + flag("crop", box)
+        )
 
 
 def through(camera: Camera, aspect: float) -> Viewpoint:
