@@ -41,7 +41,7 @@ def _read_vertices(path: Path) -> np.ndarray:
         first = re.search(rb"(?m)^element\s+(\w+)\s+([1-9]\d*)", head)
         if b"format ascii" not in head or not first or first[1] != b"vertex":
             return PlyData.read(path)["vertex"].data
-        empty = re.sub(rb"(?m)^(element\s+\w+\s+)\d+", rb"\g<1>0", head.replace(b"\r", b""))
+        empty = re.sub(rb"(?m)^(element\s+\w+\s+)\d+", rb"\g<1>0", re.sub(rb"\s+\n", b"\n", head))
         layout = PlyData.read(io.BytesIO(empty + end + b"\n"))["vertex"].dtype()
         file.seek(len(head + end))
         with warnings.catch_warnings(action="ignore"):

@@ -69,6 +69,13 @@ def test_vertices_that_no_face_uses_are_not_scored(command, figures):
     assert figures(*command(points))["precision"] == pytest.approx(1 / 3)
 
 
+@pytest.mark.parametrize("low", ["NaN", "null", "9"])
+def test_a_crop_volume_without_a_floor_is_named(command, complaint, tmp_path, low):
+    words, path = command(SCAN), tmp_path / "Barn" / "Barn.json"
+    path.write_text(path.read_text().replace('"axis_min": -1.5', f'"axis_min": {low}'))
+    assert "Barn.json: axis_min must be" in complaint(*words)
+
+
 def test_icp_takes_out_a_shift_and_a_scale(command, figures):
     faces = grid(range(10), range(100), 0)[1]
     assert figures(*command(SCAN * 1.02 + 0.03, faces=faces))["fscore"] == 1

@@ -153,7 +153,7 @@ def test_the_ply_is_preferred(tmp_path):
     assert "points3D.ply" in refusal(tmp_path)
 
 
-@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+@pytest.mark.parametrize("newline", ["\n", "\r\n", " \n"])
 def test_text_ply_with_colors_from_0_to_1(tmp_path, newline):
     columns = [f"property float {name}" for name in ("x", "y", "z", "red", "green", "blue")]
     faces = ["element face 1", "property list uchar int vertex_indices"]

@@ -39,4 +39,7 @@ def read_crop_volume(path: Path) -> CropVolume:
         corners = np.array(content["bounding_polygon"], np.float64)
         if axes is None or corners.shape[1:] != (3,) or len(corners) < 3:
             raise ValueError("it needs an orthogonal_axis X, Y or Z, and a bounding_polygon of 3D corners")
-        return CropVolume(axes, corners[:, axes[:2]], float(content["axis_min"]), float(content["axis_max"]))
+        low, high = np.array([content["axis_min"], content["axis_max"]], np.float64).tolist()
+        if not (low < high and np.isfinite(corners).all()):
+            raise ValueError("axis_min must be a number below axis_max, and the polygon's corners finite")
+        return CropVolume(axes, corners[:, axes[:2]], low, high)
