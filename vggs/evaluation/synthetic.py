@@ -69,13 +69,18 @@ def _simulate_prior(camera: Camera, rng: np.random.Generator) -> Prior:
 
 
 def make_scene(
-    views: int = 3, width: int = 160, height: int = 120, points: int = 3000, seed: int = 0
+    views: int = 3,
+    width: int = 160,
+    height: int = 120,
+    points: int = 3000,
+    seed: int = 0,
+    spacing_deg: float = 20,
 ) -> Scene:
-    """Views on an arc, 20 degrees apart or as close as a full circle needs, and noisy surface points."""
+    """Views on an arc, `spacing_deg` apart or as close as a full circle needs, and noisy surface points."""
     rng = np.random.default_rng(seed)
     made, cloud = [], []
     for index in range(views):
-        camera = orbit_camera((index - (views - 1) / 2) * min(20, 360 / views), width, height)
+        camera = orbit_camera((index - (views - 1) / 2) * min(spacing_deg, 360 / views), width, height)
         surface = camera.unproject(trace(camera)[0])
         mask = np.linalg.norm(surface[..., :2], axis=-1) < SUBJECT_RADIUS
         image = _paint(surface, 0.6 * width, seed)
