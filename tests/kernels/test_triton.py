@@ -13,6 +13,7 @@ import vggs
 from vggs.evaluation.synthetic import make_scene
 from vggs.scene.saving import save_scene
 from vggs.utils.kernels.launch import Kernel
+from vggs.utils.kernels.probe import try_kernel
 
 triton = pytest.importorskip("triton")
 ROOT = Path(__file__).parents[2]
@@ -52,6 +53,7 @@ def launches(tmp_path_factory):
     save_scene(make_scene(points=6000), folder / "scene")
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Kernel, "launch", recording)
+        try_kernel(torch.device("cpu"))
         vggs.reconstruct(folder / "scene", folder / "default", prior="stereo", iterations=3, device="cpu")
         vggs.reconstruct(folder / "scene", folder / "paper", preset="paper", iterations=3, device="cpu")
     return list(seen.values())
@@ -70,6 +72,6 @@ def test_every_kernel_compiles(launches, capability):
         compiled = triton.compile(
             triton.compiler.ASTSource(kernel.for_triton(kinds, constants), signature),
             target=triton.backends.compiler.GPUTarget("cuda", capability, 32),
-            options={"num_warps": kernel.warps},
+            options=kernel.triton_options,
         )
         assert compiled.asm["cubin"]

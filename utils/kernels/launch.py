@@ -23,6 +23,8 @@ class Kernel:
 
     def __init__(self, function: Callable[..., None], warps: int, sums: tuple[str, ...]) -> None:
         self.function, self.warps = language.formula(function), warps
+        # Triton 3.9 warns unless it is told whether to fuse multiplies and adds.
+        self.triton_options = {"num_warps": warps, "enable_fp_fusion": True}
         self.parameters = list(inspect.signature(function).parameters)[1:]
         self._sums = [self.parameters.index(name) for name in sums]
         self._compiled: dict[Any, Any] = {}
@@ -52,7 +54,7 @@ class Kernel:
             self._compiled[key] = build(kinds, constants)
         if uses_triton(device):
             with torch.cuda.device_of(arguments[0]):
-                self._compiled[key][(programs,)](*arguments, num_warps=self.warps)
+                self._compiled[key][(programs,)](*arguments, **self.triton_options)
         else:
             from vggs.utils.kernels.threads import run_on_threads
 
