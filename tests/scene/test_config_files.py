@@ -6,7 +6,7 @@ from vggs.utils.errors import VggsError
 
 def test_numbers_are_read_as_typed(tmp_path):
     (tmp_path / "a.yaml").write_bytes(b"\xef\xbb\xbfseed: 010\r\nimages: 1.10\r\nsubject_depth: 2e0\r\n")
-    assert read_config(tmp_path / "a.yaml") == {"seed": 10, "images": "1.10", "subject_depth": 2.0}
+    assert read_config(tmp_path / "a.yaml")[0] == {"seed": 10, "images": "1.10", "subject_depth": 2.0}
 
 
 @pytest.mark.parametrize(

@@ -11,8 +11,9 @@ from tests.scene.folders import moved, with_points, with_poses
 from vggs.arguments.resolve import resolve_settings
 from vggs.cli import main
 from vggs.evaluation.synthetic import distance_to_surface, make_scene, orbit_camera
-from vggs.pipeline import reconstruct
+from vggs.pipeline import Reconstruction, reconstruct
 from vggs.scene.saving import save_scene
+from vggs.utils.errors import VggsError
 
 SCENE = make_scene(3, 128, 96, points=2000)
 PIXEL = 2.6 / SCENE.views[0].camera.fx
@@ -106,7 +107,11 @@ def test_gaussians_started_on_poor_points_stay_finite(tmp_path, points):
         "densify_from_iter": 5,
         "densification_interval": 20,
     }
-    gaussians = run(tmp_path, with_points(SCENE, FEW_POINTS[points]), False, **own_points, **early).gaussians
+    try:
+        run(tmp_path, with_points(SCENE, FEW_POINTS[points]), False, **own_points, **early)
+    except VggsError as error:  # So few steps from so few points make no surface, and the run says so.
+        assert str(error).startswith("verdict: failed")
+    gaussians = Reconstruction(tmp_path / "out").gaussians
     assert gaussians.packed.isfinite().all()
     assert 0 < len(gaussians.means) < 5000
 
