@@ -63,11 +63,7 @@ def test_cameras_that_are_a_little_off_do_not_blur_it():
         replace(view, camera=replace(view.camera, cx=view.camera.cx + x, cy=view.camera.cy + y))
         for view, (x, y) in zip(scene().views, shifts, strict=True)
     ]
-    sharpness = [
-        np.abs(np.diff(seen(bake_texture(scene().mesh, each, None, 1024))[0], axis=0)).mean()
-        for each in (views, scene().views)
-    ]
-    assert sharpness[0] > 0.93 * sharpness[1]
+    assert errors(views).mean() < 2
 
 
 @pytest.mark.parametrize("by_mask", [False, True])

@@ -156,7 +156,7 @@ def _floor(field: np.ndarray) -> int:
 
 
 def _skin(field: np.ndarray, floor: int) -> "Manifold":
-    """The solid in voxels, without cavities, and carried straight down a little from the layer `floor`."""
+    """The solid in voxels, without cavities, and carried straight down from the layer `floor`."""
     from manifold3d import Manifold, Mesh64
 
     field = field[..., floor:]
@@ -168,6 +168,8 @@ def _skin(field: np.ndarray, floor: int) -> "Manifold":
     field[air != air[0, 0, -1]] *= -1
     field = np.concatenate([np.ones_like(field[..., :1]), field[..., :1].repeat(2, 2), field], axis=2)
     vertices, faces = marching_cubes(field, 0, method="lorensen")[:2]
+    # Deep enough that simplifying cannot lift the bottom above the floor.
+    vertices[vertices[:, 2] < 1.5, 2] -= field.shape[2] / 2
     return Manifold(Mesh64(vertices + np.array([0.5, 0.5, floor - 2.5]), faces.astype(np.uint64)))
 
 
@@ -175,7 +177,7 @@ def _finished(body: "Manifold", floor: int, triangles: int) -> tuple[np.ndarray,
     """The vertices and faces of the solid, simplified and cut off flat at the floor."""
     tolerance = _FINEST_TOLERANCE
     while (cut := (body := body.simplify(tolerance)).trim_by_plane((0, 0, 1), floor)).num_tri() > triangles:
-        tolerance *= np.clip(cut.num_tri() / triangles, 1.15, 2)
+        tolerance *= np.clip(cut.num_tri() / triangles, 1.1, 1.5)
     pieces = cut.decompose()
     largest = max((piece.volume() for piece in pieces), default=0)
     pieces = [piece for piece in pieces if piece.volume() > _CRUMB * largest]
