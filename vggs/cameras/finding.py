@@ -1,18 +1,21 @@
 """Cameras for photos that have none."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 
 import numpy as np
 
 from vggs.arguments.cameras import CameraParams
-from vggs.cameras.bundle import Bundle, refined
-from vggs.cameras.colmap import silenced
-from vggs.cameras.mapping import rough_rig
+from vggs.cameras.adjustment import Leeway
+from vggs.cameras.mapping import map_views
+from vggs.cameras.masks import check_masks
 from vggs.cameras.matches import Matches, working_camera
 from vggs.cameras.placement import Placement
-from vggs.cameras.rig import Rig, upright
-from vggs.cameras.tracks import PairMatches
+from vggs.cameras.refining import OWN_ZOOM, point_cloud, refined
+from vggs.cameras.repairing import ROUGH_ZOOM, mended, rough_leeway
+from vggs.cameras.rig import Rig, Similarity
+from vggs.cameras.tracks import Bundle
+from vggs.cameras.upright import up_direction
 from vggs.scene.camera import Camera
 from vggs.scene.names import some_of
 from vggs.scene.views import Photo, View
@@ -23,22 +26,15 @@ _ADVICE = (
     "take sharp photos of a still, textured subject, stepping sideways by 10 to 30 degrees around it each "
     "time, so that each shares most of its view with the next"
 )
-_USUAL_FOCAL = 1.2
-"""In longer sides, for a photo without EXIF."""
-_MIN_EXPLAINED = 0.5
-"""A network's cameras are wrong if, even refined, they fit less than this share of the verified matches."""
+"""For photos that cannot be placed."""
+_USUAL_FOCAL, _USUAL_ZOOM = 1.2, 0.3
+"""A photo without EXIF has about this focal length, in longer sides, give or take that share."""
+_EXIF_ZOOM = 0.01
+"""EXIF's focal length is right to about this share."""
+_CROPPED = 0.1
+"""A cropped photo keeps the EXIF of the whole, so a network that differs by this share may well be right."""
 
 
-@dataclass(frozen=True, eq=False)
-class _Model:
-    source: str
-    matches: Matches
-    bundle: Bundle
-    placed: np.ndarray
-    """(V,) bool."""
-
-
-@silenced()
 def find_cameras(
     photos: Sequence[Photo], guess: Sequence[View] | None, params: CameraParams, seed: int
 ) -> tuple[Placement, str]:
@@ -47,92 +43,111 @@ def find_cameras(
     Args:
         guess: the photos with VGGT's cameras and priors.
     """
+    names, (first, zoom) = [photo.name for photo in photos], _first_rig(photos, guess, params)
     log.info(f"Finding the cameras of {len(photos)} photos")
-    model = _from_guess(photos, guess, params, seed) if guess else _from_matches(photos, params, seed)
-    names = [photo.name for photo in photos]
-    if not model.placed.any():
-        raise VggsError(f"cannot find cameras for {some_of(names, 3)}: too few features match; {_ADVICE}")
-    if not model.placed.all():
-        left_out = [name for name, placed in zip(names, model.placed, strict=True) if not placed]
-        log.warning(
-            f"left out {len(left_out)} photos that match no others: {some_of(left_out, 20)}; {_ADVICE}"
+    matches = Matches(photos, first.cameras, params, seed)
+    pairs = matches.likely_pairs(first if guess else None)
+    log.info(f"Matching {len(pairs)} pairs of photos")
+    matches.connect(pairs, 1)
+    if weak := matches.weak_views():
+        log.info(f"Looking closer at {some_of([names[view] for view in sorted(weak)])}")
+        matches.connect([pair for pair in pairs if weak.intersection(pair)], 2)
+
+    if guess:
+        leeway = rough_leeway(first, matches.verified, zoom)
+        rig, source = mended(matches, leeway), "vggt"
+        if len(rig.placed) <= len(photos) / 2:
+            log.warning("VGGT's cameras do not fit the matches between the photos")
+            matches.connect(matches.likely_pairs(), 1)
+            guess, (first, zoom) = None, _first_rig(photos, None, params)
+    if not guess:
+
+        def lenses(rig: Rig) -> Leeway:
+            return Leeway(first.posed_as(rig), 1.0, 1.0, OWN_ZOOM, zoom)
+
+        rig, source = map_views(matches, first, lenses), "colmap"
+        if len(rig.placed) < 2:
+            cause = (
+                "they were taken from one spot, or what they show moved"
+                if len(matches.verified)
+                else "too few features match"
+            )
+            raise VggsError(f"cannot find cameras for {some_of(names, 3)}: {cause}; {_ADVICE}")
+        leeway = lenses(rig)
+
+    log.info(f"Placed {len(rig.placed)} photos; adjusting their cameras")
+    bundle, spreads = refined(matches, rig, leeway)
+    check_masks(matches, bundle)
+    _report(bundle, names)
+    cloud = point_cloud(matches, bundle)
+    if guess and len(cloud.points) < max(params.min_points, 1):
+        cloud = _with_prior_points(cloud, [guess[view] for view in rig.placed])
+    if not len(cloud.points):
+        raise VggsError(
+            f"cannot find cameras for {some_of(names, 3)}: they were taken from one spot; {_ADVICE}"
         )
-    model.bundle.report(names, model.placed)
-    if model.source == "colmap" and not model.bundle.focal_is_known and not all(p.focal_px for p in photos):
-        log.warning(
-            "the photos have no focal length in their EXIF and their matches do not fix one, so the shape "
-            "may be stretched in depth; add photos from higher and lower, or give the originals"
-        )
-    log.warning("the cameras were found from the photos, so the scale is arbitrary; y is up")
 
-    cloud = model.bundle.placement(model.matches)
-    if guess and model.source == "vggt" and len(cloud.points) < max(params.min_points, 1):
-        cloud = _with_prior_points(cloud, guess)
-    rig, placed = model.bundle.rig, np.flatnonzero(model.placed).tolist()
-    turn = upright([rig.cameras[view] for view in placed], cloud.points)
-    cameras = {
-        names[view]: turn.camera(rig.cameras[view].resized(*photos[view].image.shape[1::-1]))
-        for view in placed
-    }
-    radial = {names[view]: float(rig.radial[view]) for view in placed if rig.radial[view]}
-    return Placement(cameras, radial, turn.points(cloud.points), cloud.colors), model.source
+    rig = bundle.rig
+    turn = _upright([rig.cameras[view] for view in rig.placed], cloud.points)
+    placement = Placement(
+        {names[v]: turn.camera(rig.cameras[v].resized(*photos[v].image.shape[1::-1])) for v in rig.placed},
+        {names[view]: float(rig.radial[view]) for view in rig.placed if rig.radial[view]},
+        turn.points(cloud.points),
+        cloud.colors,
+        {names[view]: "unplaced" for view in sorted(rig.unplaced)},
+        {names[view]: float(spreads[view]) for view in rig.placed},
+    )
+    return placement, source
 
 
-def _rig(photos: Sequence[Photo], guess: Sequence[View] | None, params: CameraParams) -> Rig:
-    """Square pixels, a central principal point, and the focal length of EXIF, the guess or a usual lens."""
-    cameras = []
+def _first_rig(
+    photos: Sequence[Photo], guess: Sequence[View] | None, params: CameraParams
+) -> tuple[Rig, np.ndarray]:
+    """Square pixels, a central principal point, and the focal length of EXIF, the guess or a usual lens.
+
+    Returns the rig, and by what share (V,) each focal length may be off.
+    """
+    cameras, zooms = [], []
     for index, photo in enumerate(photos):
         height, width = photo.image.shape[:2]
-        focal, pose = _USUAL_FOCAL * max(width, height), np.eye(4)
+        focal, zoom, pose = _USUAL_FOCAL * max(width, height), _USUAL_ZOOM, np.eye(4)
         if guess:
             guessed = guess[index].camera
-            focal, pose = (guessed.fx + guessed.fy) / 2, guessed.world_to_camera
-        # A cropped photo keeps the EXIF of the whole, so a network that disagrees with it may well be right.
-        if photo.focal_px and (not guess or abs(photo.focal_px / focal - 1) < 0.1):
-            focal = photo.focal_px
+            focal, zoom, pose = (guessed.fx + guessed.fy) / 2, ROUGH_ZOOM, guessed.world_to_camera
+        if photo.focal_px and (not guess or abs(photo.focal_px / focal - 1) < _CROPPED):
+            focal, zoom = photo.focal_px, _EXIF_ZOOM
         cameras.append(
             working_camera(Camera(width, height, focal, focal, width / 2, height / 2, pose), params)
         )
-    return Rig.sharing_lenses(cameras, [photo.focal_px for photo in photos])
+        zooms.append(zoom)
+    rig = Rig.sharing_lenses(cameras, [photo.focal_px for photo in photos])
+    return replace(rig, unplaced=frozenset(() if guess else range(len(photos)))), np.array(zooms)
 
 
-def _explained(matches: Matches, verified: PairMatches, bundle: Bundle) -> float:
-    """The share of the verified matches that fit the bundle's cameras."""
-    fitting = matches.on_epipolar_lines(verified, bundle.rig, 4.0)
-    return (1 + sum(map(len, fitting.values()))) / (1 + sum(map(len, verified.values())))
+def _report(bundle: Bundle, names: list[str]) -> None:
+    rig, counts = bundle.rig, bundle.tracks.counts(len(names)).sum(1)
+    if left_out := [names[view] for view in sorted(rig.unplaced)]:
+        log.warning(
+            f"left out {len(left_out)} photos that match no others: {some_of(left_out, 20)}; {_ADVICE}"
+        )
+    if counts.any():
+        log.info(
+            f"Adjusted {np.count_nonzero(counts)} cameras on {len(bundle.tracks):,} matches, "
+            f"to a median error of {np.median(bundle.errors):.2f} pixels"
+        )
+    if lone := [names[view] for view in rig.placed if not counts[view]]:
+        log.warning(f"too few matches to refine the cameras of {some_of(lone)}; they may be a little off")
+    log.warning("the cameras were found from the photos, so the scale is arbitrary; y is up")
 
 
-def _from_guess(photos: Sequence[Photo], guess: Sequence[View], params: CameraParams, seed: int) -> _Model:
-    rough = _rig(photos, guess, params)
-    matches = Matches([photo.image for photo in photos], rough.cameras, params, posed=True)
-    verified = matches.verified(seed)
-    bundle = refined(matches, verified, rough, distortion=True)
-    if _explained(matches, verified, bundle) < _MIN_EXPLAINED:
-        log.warning("VGGT's cameras do not fit the matches between the photos")
-        rival = _from_matches(photos, params, seed)
-        if rival.bundle.tracks.count > bundle.tracks.count:
-            return rival
-    elif len(bundle.weak_views):
-        matches.widen(bundle.weak_views, verified)
-        bundle = refined(matches, matches.verified(seed), rough, distortion=True)
-    return _Model("vggt", matches, bundle, np.ones(len(photos), bool))
-
-
-def _from_matches(photos: Sequence[Photo], params: CameraParams, seed: int) -> _Model:
-    unposed, known_focal = _rig(photos, None, params), [bool(photo.focal_px) for photo in photos]
-    matches = Matches([photo.image for photo in photos], unposed.cameras, params, posed=False)
-
-    def attempt(verified: PairMatches) -> Bundle:
-        rough = rough_rig(unposed, known_focal, matches.pixels, verified, seed)
-        return refined(matches, verified, rough, distortion=True)
-
-    verified = matches.verified(seed)
-    bundle = attempt(verified)
-    if len(bundle.weak_views):
-        matches.widen(bundle.weak_views, verified)
-        attempts = attempt(matches.verified(seed)), bundle
-        bundle = max(attempts, key=lambda fit: (np.count_nonzero(fit.observations), -len(fit.weak_views)))
-    return _Model("colmap", matches, bundle, bundle.observations > 0)
+def _upright(cameras: Sequence[Camera], points: np.ndarray) -> Similarity:
+    """Into a frame with y up, the first camera towards +z, and the points (N, 3) at the origin, 1 away."""
+    up, (right, down, _) = up_direction(cameras, points), cameras[0].rotation
+    toward = max(np.cross(right, up), np.cross(down, up) / 2, key=lambda axis: axis @ axis)
+    toward = toward / np.linalg.norm(toward)
+    origin = np.median(points, 0)
+    distance = np.median([np.linalg.norm(camera.center - origin) for camera in cameras])
+    return Similarity(origin, np.array([np.cross(up, toward), up, toward]), float(1 / distance), np.zeros(3))
 
 
 def _with_prior_points(cloud: Placement, guess: Sequence[View]) -> Placement:

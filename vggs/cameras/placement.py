@@ -16,6 +16,6 @@ class Placement:
     points: np.ndarray = field(default_factory=lambda: np.zeros((0, 3)))
     colors: np.ndarray = field(default_factory=lambda: np.zeros((0, 3), np.uint8))
     left_out: dict[str, str] = field(default_factory=dict)
-    """The photos that could not be placed, each with the reason."""
+    """The photos that are not used, each with the reason: unplaced, or a copy of another."""
     spread_deg: dict[str, float] = field(default_factory=dict)
     """For cameras that were estimated, the standard deviation of their rotation against the others."""

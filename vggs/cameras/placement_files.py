@@ -23,7 +23,10 @@ def write_settled(folder: Path, settled: Settled) -> None:
         for name, camera in placement.cameras.items()
     }
     notes = {key: getattr(placement, key) for key in _NOTES}
-    write_json(folder / "cameras.json", {"source": settled.source, "cameras": cameras, **notes})
+    write_json(
+        folder / "cameras.json",
+        {"source": settled.source, "checked": settled.checked, "cameras": cameras, **notes},
+    )
 
 
 def read_settled(folder: Path) -> Settled:
@@ -38,4 +41,8 @@ def read_settled(folder: Path) -> Settled:
             for name, camera in content["cameras"].items()
         }
         notes = {key: content[key] for key in _NOTES if key in content}
-        return Settled(content["source"], Placement(cameras, points=points, colors=colors, **notes))
+        return Settled(
+            content["source"],
+            Placement(cameras, points=points, colors=colors, **notes),
+            content.get("checked", False),
+        )

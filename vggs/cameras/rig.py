@@ -1,7 +1,8 @@
 """Cameras while they are being estimated, and the similarity between two sets of them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from vggs.scene.camera import Camera
 
 _SAME_LENS_FOCAL_RATIO = 1.25
+"""Cameras whose focal lengths differ by more have different lenses."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,33 +42,76 @@ class Rig:
         return cls(shared, np.zeros(len(cameras)), lens)
 
     @property
-    def placed(self) -> set[int]:
-        return set(range(len(self.cameras))) - self.unplaced
+    def placed(self) -> list[int]:
+        return [view for view in range(len(self.cameras)) if view not in self.unplaced]
 
-    @property
+    @cached_property
     def centers(self) -> np.ndarray:
         return np.array([camera.center for camera in self.cameras])
 
-    def _gather(self, views: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        intrinsics = np.array([(c.fx, c.fy, c.cx, c.cy) for c in self.cameras])[views]
-        rotations = np.array([camera.rotation for camera in self.cameras])[views]
-        return intrinsics[:, :2], intrinsics[:, 2:], rotations
+    @cached_property
+    def rotations(self) -> np.ndarray:
+        return np.array([camera.rotation for camera in self.cameras])
 
-    def project(self, views: np.ndarray, points: np.ndarray) -> np.ndarray:
-        """Pixels (N, 2) of points (N, 3), each in its view (N,); NaN behind the camera."""
-        focal, principal, rotations = self._gather(views)
-        local = np.einsum("nij,nj->ni", rotations, points - self.centers[views])
-        plane = local[:, :2] / np.where(local[:, 2:] > 0, local[:, 2:], np.nan)
-        return plane * (1 + self.radial[views] * (plane**2).sum(1))[:, None] * focal + principal
+    @cached_property
+    def focals(self) -> np.ndarray:
+        """(V, 2)"""
+        return np.array([(camera.fx, camera.fy) for camera in self.cameras])
 
-    def directions(self, views: np.ndarray, pixels: np.ndarray) -> np.ndarray:
-        """Unit rays (N, 3) in the world through pixels (N, 2), each in its view (N,)."""
-        focal, principal, rotations = self._gather(views)
-        plane = distorted = (pixels - principal) / focal
-        for _ in range(10 if self.radial.any() else 0):
-            plane = distorted / (1 + self.radial[views] * (plane**2).sum(1)).clip(0.3)[:, None]
-        rays = np.einsum("nji,nj->ni", rotations, np.column_stack([plane, np.ones(len(plane))]))
-        return rays / np.linalg.norm(rays, axis=1, keepdims=True)
+    @cached_property
+    def principals(self) -> np.ndarray:
+        """(V, 2)"""
+        return np.array([(camera.cx, camera.cy) for camera in self.cameras])
+
+    def with_cameras(self, cameras: Mapping[int, Camera]) -> Self:
+        """With these views placed anew."""
+        merged = [cameras.get(view, camera) for view, camera in enumerate(self.cameras)]
+        return replace(self, cameras=merged, unplaced=self.unplaced.difference(cameras))
+
+    def posed_as(self, other: "Rig") -> Self:
+        """These lenses, in the other's poses."""
+        poses = (camera.world_to_camera for camera in other.cameras)
+        cameras = [replace(c, world_to_camera=pose) for c, pose in zip(self.cameras, poses, strict=True)]
+        return replace(self, cameras=cameras, unplaced=other.unplaced)
+
+    def zoomed(self, factor: float) -> Self:
+        return replace(self, cameras=[replace(c, fx=c.fx * factor, fy=c.fy * factor) for c in self.cameras])
+
+    def to_plane(self, views: np.ndarray | int, pixels: np.ndarray) -> np.ndarray:
+        """Where (N, 2) the rays through pixels (N, 2), each in its view, meet the plane z = 1."""
+        plane = distorted = (pixels - self.principals[views]) / self.focals[views]
+        for _ in range(8 if self.radial.any() else 0):
+            plane = distorted / (1 + self.radial[views] * squared(plane)).clip(0.3)[:, None]
+        return plane
+
+    def to_pixels(self, views: np.ndarray | int, plane: np.ndarray) -> np.ndarray:
+        """The inverse of `to_plane`."""
+        stretch = 1 + self.radial[views] * squared(plane)
+        return plane * stretch[:, None] * self.focals[views] + self.principals[views]
+
+    def rays(self, views: np.ndarray | int, pixels: np.ndarray) -> np.ndarray:
+        """Directions (N, 3) in the world, of unit depth, through pixels (N, 2), each in its view."""
+        plane, rotations = self.to_plane(views, pixels), self.rotations[views]
+        return (
+            plane[:, :1] * rotations[..., 0, :] + plane[:, 1:] * rotations[..., 1, :] + rotations[..., 2, :]
+        )
+
+    def project(self, views: np.ndarray | int, directions: np.ndarray) -> np.ndarray:
+        """Pixels (N, 2) of directions (N, 3) in the world, each in its view; NaN behind the camera."""
+        local = np.einsum("...ij,...j->...i", self.rotations[views], directions)
+        return self.to_pixels(views, local[:, :2] / np.where(local[:, 2:] > 0, local[:, 2:], np.nan))
+
+    def fundamental(self, source: int, target: int) -> np.ndarray:
+        """(3, 3) from a pixel of one view to its epipolar line in another, distortion aside."""
+        first, second = (
+            np.linalg.inv(self.cameras[v].intrinsics @ self.rotations[v]) for v in (source, target)
+        )
+        return second.T @ np.cross(self.centers[source] - self.centers[target], first.T).T
+
+
+def squared(vectors: np.ndarray) -> np.ndarray:
+    """The squared lengths (N,) of vectors (N, D)."""
+    return np.einsum("ni,ni->n", vectors, vectors)
 
 
 def _alike(a: Camera, b: Camera) -> bool:
@@ -109,21 +154,3 @@ def posed(camera: Camera, rotation: np.ndarray, center: np.ndarray) -> Camera:
     world_to_camera = np.eye(4)
     world_to_camera[:3] = np.column_stack([rotation, -rotation @ center])
     return replace(camera, world_to_camera=world_to_camera)
-
-
-def upright(cameras: Sequence[Camera], points: np.ndarray) -> Similarity:
-    """Into a frame with y up, the first camera towards +z, and the points (N, 3) at the origin, 1 away.
-
-    People hold a camera level and tip it freely, so up is perpendicular to the photos' x axes. Where those
-    are parallel they leave it open, and the photos' own up settles it.
-    """
-    right, down, forward = np.array([camera.rotation for camera in cameras]).transpose(1, 0, 2)
-    up = np.linalg.solve(right.T @ right / len(right) + 0.003 * np.eye(3), -down.mean(0))
-    if np.linalg.norm(up) < 1e-3:
-        up = -forward.mean(0)  # A full turn, looking straight down.
-    up = up / np.linalg.norm(up)
-    toward = max(np.cross(right[0], up), np.cross(down[0], up) / 2, key=lambda axis: axis @ axis)
-    toward = toward / np.linalg.norm(toward)
-    origin = np.median(points, 0)
-    distance = np.median([np.linalg.norm(camera.center - origin) for camera in cameras])
-    return Similarity(origin, np.array([np.cross(up, toward), up, toward]), float(1 / distance), np.zeros(3))

@@ -10,6 +10,7 @@ import numba
 import numpy as np
 
 from vggs.scene.camera import Camera
+from vggs.scene.pictures import resize_photo
 
 _RADIUS = 5
 """A patch has this many samples on each side of its centre."""
@@ -49,8 +50,7 @@ class Tracked(NamedTuple):
 
 def grey_photo(image: np.ndarray, camera: Camera) -> np.ndarray:
     """(H, W) uint8 at the camera's size."""
-    grey = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
-    return cv2.resize(grey, (camera.width, camera.height), interpolation=cv2.INTER_AREA)
+    return resize_photo(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY), (camera.width, camera.height))
 
 
 def smoothed(grey: np.ndarray) -> np.ndarray:
@@ -59,7 +59,7 @@ def smoothed(grey: np.ndarray) -> np.ndarray:
 
 
 def texture(photo: np.ndarray) -> np.ndarray:
-    """(H, W) the root mean square slope of each pixel's patch in its flattest direction, in levels a pixel."""
+    """(H, W) the root mean square slope of each pixel's patch in its flattest direction, in grey levels."""
     x, y = (cv2.Sobel(photo, cv2.CV_32F, *order, ksize=1, scale=0.5) for order in ((1, 0), (0, 1)))
     xx, xy, yy = (cv2.GaussianBlur(product, (0, 0), PATCH_PX / 5) for product in (x * x, x * y, y * y))
     return np.sqrt(((xx + yy) / 2 - np.sqrt(((xx - yy) / 2) ** 2 + xy**2)).clip(0))

@@ -55,7 +55,7 @@ def _spread_both_ways(centers: np.ndarray, normal: np.ndarray) -> bool:
 
 
 def _planes_under(centers: np.ndarray, points: np.ndarray) -> list[np.ndarray]:
-    """The normals of up to three large planes with all cameras and most points on that side, largest first."""
+    """Normals of up to three large planes with all cameras and most points on that side, largest first."""
     if len(points) < 30:
         return []
     rng, normals = np.random.default_rng(0), []

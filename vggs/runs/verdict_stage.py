@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict
-from typing import Any
 
 import torch
 
@@ -32,8 +31,7 @@ def make_verdict(run: Run, views: Sequence[View], maps: Sequence[DepthMap], sett
 
 def announce_verdict(run: Run) -> None:
     """Raises if the run failed."""
-    details: dict[str, Any] = run.metrics["verdict_details"]
-    said = "; ".join(filter(None, [f"verdict: {details['sentence']}", details["advice"]]))
+    said = f"verdict: {run.metrics['verdict_details']['sentence']}"
     if run.metrics["verdict"] == "failed":
         report = f"; see {run.folder.report}" if run.folder.report.exists() else ""
         kept = f"; the earlier run in {run.replaces.folder.path} is kept" if run.replaces else ""

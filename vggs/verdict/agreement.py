@@ -30,10 +30,6 @@ _APART = 0.04
 """Two surfaces are plainly different if their depths differ by more than this share."""
 _PARALLAX_DEG = (0.5, 70.0)
 """Rays that part by less say nothing about depth, and by more show patches that look different."""
-_SHARP_PX = 0.3
-"""A patch that is located this well measures the cameras' misfit."""
-_FEWEST = 20
-"""Samples, for a share or a median to mean something."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,14 +40,10 @@ class Agreement:
     """(V,) the share that has texture."""
     confirmed: np.ndarray
     """(V,) the share that has texture, and that another photo confirms."""
-    shared: np.ndarray
-    """(V, V) the share of the row's view that has texture, and that the column's should show too."""
     pairs: np.ndarray
     """(V, V) the share of the row's view that the column's photo confirms."""
     seen_through: np.ndarray
-    """(V, V) the share of the row's view that is confirmed, but behind which the column's sees a confirmed one."""
-    misfit_px: np.ndarray
-    """(V, V) the median distance of the row's patches from their epipolar lines; NaN if too few are found."""
+    """(V, V) the share of the row's view that the column's sees through, where both are confirmed."""
 
 
 class _Samples(NamedTuple):
@@ -69,19 +61,18 @@ class _Samples(NamedTuple):
     textured: np.ndarray
     """(N,) bool."""
     corners: np.ndarray
-    """(3, N, 3) the surface at each sample, a pixel to its right and a pixel below; NaN where there is none."""
+    """(3, N, 3) the surface at each sample, a pixel to its right and a pixel below; NaN without one."""
 
 
 class _Comparison(NamedTuple):
     """Of one view's N samples with another view."""
 
-    shared: np.ndarray
     confirmed: np.ndarray
+    """(N,) bool."""
     in_front: np.ndarray
     """(N,) bool: the other view's surface lies well behind the sample."""
     pixels: np.ndarray
     """(N, 2) in the other view."""
-    misfit_px: float
 
 
 def measure_agreement(views: Sequence[View], surfaces: Sequence[Surface]) -> Agreement:
@@ -100,21 +91,17 @@ def measure_agreement(views: Sequence[View], surfaces: Sequence[Surface]) -> Agr
     for (a, _), comparison in compared.items():
         confirmed[a] |= comparison.confirmed
     trees = [KDTree(each.pixels) for each in samples]
-    shared, pairs, seen_through = np.zeros((3, len(views), len(views)))
-    misfit_px = np.full(shared.shape, np.nan)
+    pairs, seen_through = np.zeros((2, len(views), len(views)))
     for (a, b), comparison in compared.items():
         weights, (ahead,) = samples[a].weights, np.nonzero(comparison.in_front & confirmed[a])
-        shared[a, b], pairs[a, b] = weights @ comparison.shared, weights @ comparison.confirmed
+        pairs[a, b] = weights @ comparison.confirmed
         nearest = trees[b].query(comparison.pixels[ahead], distance_upper_bound=2 * PATCH_PX)[1]
         seen_through[a, b] = weights[ahead] @ np.append(confirmed[b], False)[nearest]
-        misfit_px[a, b] = comparison.misfit_px
     return Agreement(
         np.array([each.weights @ each.textured for each in samples]),
         np.array([each.weights @ hit for each, hit in zip(samples, confirmed, strict=True)]),
-        shared,
         pairs,
         seen_through,
-        misfit_px,
     )
 
 
@@ -174,10 +161,4 @@ def _compare(own: _Samples, other: _Samples) -> _Comparison:
     shifts, alike = tracked.warps[..., 2] - pixels[shared], tracked.correlation > _CORRELATION
     confirmed = shared & (np.abs(behind) < _SAME_DEPTH)
     confirmed[shared] &= alike & (np.linalg.norm(shifts, axis=1) < _SHIFT_PX)
-
-    along = other.camera.project((own.corners[0] + 1e-3 * first)[shared])[0] - pixels[shared]
-    across = along[:, ::-1] * (1, -1) / np.linalg.norm(along, axis=1, keepdims=True)
-    sharp = alike & (np.linalg.eigvalsh(tracked.precision)[:, 0] > _SHARP_PX**-2)
-    misfits = np.abs((shifts * across).sum(1))[sharp]
-    misfit = float(np.median(misfits)) if len(misfits) >= _FEWEST else np.nan
-    return _Comparison(shared, confirmed, framed & (behind > _APART), pixels, misfit)
+    return _Comparison(confirmed, framed & (behind > _APART), pixels)

@@ -1,12 +1,13 @@
 """From how well the photos agree, and how the cameras came about, to a grade and advice."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
+from vggs.cameras.checking import misfitting
 from vggs.cameras.settling import Settled
 from vggs.scene.names import some_of
 from vggs.scene.surface import Surface
@@ -23,8 +24,6 @@ _TIED_SHARE = 0.06
 """Two views are tied if each photo confirms this much of the other's textured part, on average."""
 _SEEN_THROUGH = 0.05
 """Two views contradict each other if one sees through this much of what is confirmed in the other."""
-_MISFIT_PX = 0.6
-"""Cameras fit if their patches lie closer than this to their epipolar lines."""
 _LOOSE_DEG = 0.5
 """A camera is not pinned down if the standard deviation of its rotation is larger than this."""
 _MORE_PHOTOS = "add photos in between, 10 to 30 degrees apart"
@@ -67,6 +66,8 @@ def judge(views: Sequence[View], surfaces: Sequence[Surface], settled: Settled) 
     """
     names, agreement = [view.name for view in views], measure_agreement(views, surfaces)
     findings = [*_on_surfaces(names, agreement, settled), *_on_cameras(settled)]
+    if not settled.checked:
+        findings[:0] = _on_unchecked_cameras(views, surfaces)
     findings.sort(key=lambda finding: not finding.failed)
     grade: Grade = "good" if not findings else "failed" if findings[0].failed else "doubtful"
     confirmed = float(agreement.confirmed.mean())
@@ -90,7 +91,7 @@ def _on_surfaces(names: list[str], agreement: Agreement, settled: Settled) -> It
         return [name for name, hit in zip(names, chosen, strict=True) if hit]
 
     given = settled.source in ("given", "refined")
-    remedy = "check the cameras, or give the photos alone to have them found" if given else _MORE_PHOTOS
+    remedy = f"check the cameras and that nothing moved, or {_MORE_PHOTOS}" if given else _MORE_PHOTOS
     if agreement.textured.mean() < _LEAST_TEXTURE:
         yield _Finding(
             False, "the photos are too plain or blurred to check", "take sharp photos, in good light"
@@ -114,15 +115,21 @@ def _on_surfaces(names: list[str], agreement: Agreement, settled: Settled) -> It
         doubled = named(counts == counts.max())
         yield _Finding(True, f"the surface of {some_of(doubled)} cuts through the others'", remedy, doubled)
 
-    weights = np.where(np.isnan(agreement.misfit_px), 0, agreement.pairs)
-    misfits = (weights * np.nan_to_num(agreement.misfit_px)).sum(1) / weights.sum(1).clip(1e-9)
-    if off := named(misfits > _MISFIT_PX):
-        yield _Finding(False, f"the cameras of {some_of(off)} do not quite fit their photos", remedy, off)
-
 
 def _on_cameras(settled: Settled) -> Iterator[_Finding]:
-    if left_out := list(settled.placement.left_out):
+    if left_out := [name for name, why in settled.placement.left_out.items() if why != "copy"]:
         yield _Finding(False, f"{some_of(left_out)} could not be placed", _MORE_PHOTOS, left_out)
     if loose := [name for name, spread in settled.placement.spread_deg.items() if spread > _LOOSE_DEG]:
         advice = "add photos from higher and lower, or give the originals, whose EXIF holds the focal length"
         yield _Finding(False, f"the photos do not pin down the cameras of {some_of(loose)}", advice, loose)
+
+
+def _on_unchecked_cameras(views: Sequence[View], surfaces: Sequence[Surface]) -> Iterator[_Finding]:
+    """Stereo finds some surface even for a camera that is degrees off, so the surfaces alone may not tell."""
+    cameras = (
+        each.camera.resized(*view.image.shape[1::-1]) for view, each in zip(views, surfaces, strict=True)
+    )
+    wrong = misfitting([replace(view, camera=camera) for view, camera in zip(views, cameras, strict=True)])
+    if names := [views[index].name for index in np.flatnonzero(wrong).tolist()]:
+        problem = f"the cameras of {some_of(names)} do not fit their photos"
+        yield _Finding(False, problem, "pass --check_cameras on to have them repaired", names)
