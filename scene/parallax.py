@@ -3,7 +3,7 @@
 Lengths are in longer sides of the picture. Parallax is the motion that no turn or zoom explains.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -35,6 +35,8 @@ _LEG_PARALLAX, _LEG_SHIFT = 0.01, 0.2
 """Motion is measured from the start of a leg, so that a shaking hand adds none. Either of these ends one."""
 _LEG_BODY_MOTION = 0.012
 """Before a still camera, what moves is judged once it has gone this far."""
+_TURNTABLE_STEPS = 2
+"""What such a leg counts for, once a rigid subject has been seen to turn."""
 _FALSE_PARALLAX = 0.02
 """The share of a shift that a rolling shutter and the tracks' drift turn into apparent parallax."""
 _WIDEST_LENS = 3.0
@@ -49,7 +51,13 @@ _RIGID_SHARE = 0.8
 class _Motion:
     parallax: float = 0.0
     shift: float = 0.0
-    ends_leg: bool = False
+    is_of_body: bool = False
+    """Whether it is that of something before a still camera."""
+    least_steps: float = 0.0
+
+    @property
+    def ends_leg(self) -> bool:
+        return self.is_of_body or self.parallax > _LEG_PARALLAX or self.shift > _LEG_SHIFT
 
     @property
     def certain_parallax(self) -> float:
@@ -58,7 +66,7 @@ class _Motion:
     @property
     def steps(self) -> float:
         parallax = max(0.0, self.parallax - _FALSE_PARALLAX * self.shift)
-        return max(parallax / _STEP_PARALLAX, self.shift / _STEP_SHIFT)
+        return max(parallax / _STEP_PARALLAX, self.shift / _STEP_SHIFT, self.least_steps)
 
 
 class Odometer:
@@ -76,6 +84,7 @@ class Odometer:
         self._corners: np.ndarray = np.zeros((0, 2), np.float32)
         self._starts = self._corners
         self._corners_at_start = 0
+        self._saw_turntable = False
 
     @property
     def steps(self) -> float:
@@ -109,6 +118,10 @@ class Odometer:
             return
         middle, side = np.array(frame.shape[::-1]) / 2, max(frame.shape)
         motion = _measure((self._starts - middle) / side, (self._corners - middle) / side)
+        if motion.is_of_body:
+            # Many of a turntable's legs fail the test of rigidity, and it has turned all the same.
+            self._saw_turntable |= motion.certain_parallax > 0
+            motion = replace(motion, least_steps=_TURNTABLE_STEPS * self._saw_turntable)
         self._legs[-1] = max(self._legs[-1], motion, key=lambda each: each.steps)
         if motion.ends_leg or len(self._corners) < self._corners_at_start / 2:
             self._begin_leg(frame)
@@ -152,11 +165,11 @@ def _measure(starts: np.ndarray, ends: np.ndarray) -> _Motion:
     if (moved := lengths > _PIXEL).mean() < _MOVED_SHARE:
         if moved.sum() < _FEWEST_TRACKS or np.median(lengths[moved]) < _LEG_BODY_MOTION:
             return _Motion()
-        return _Motion(_parallax_within_body(starts[moved], ends[moved]), ends_leg=True)
+        return _Motion(_parallax_within_body(starts[moved], ends[moved]), is_of_body=True)
     shift = float(np.linalg.norm(np.median(ends - starts, axis=0)))
     # A high quantile, since a subject before a far background has few of the tracks.
     parallax = float(np.quantile(_left_by_turning(starts, ends), 0.85))
-    return _Motion(parallax, shift, ends_leg=parallax > _LEG_PARALLAX or shift > _LEG_SHIFT)
+    return _Motion(parallax, shift)
 
 
 def _parallax_within_body(starts: np.ndarray, ends: np.ndarray) -> float:

@@ -35,7 +35,9 @@ _FEWEST_JUMPS = 3
 _OFF_CENTRE_COST = 2.0
 """A frame half a gap from its place in the even spread must be exp(this / 4) times as sharp to win."""
 _BLURRED = 0.2
-"""A picked frame is dropped if its sharpness is under this share of the median around it."""
+"""A frame is blurred if its sharpness is under this share of that of the frames around it."""
+_LONGEST_BLUR = 6
+"""The most blurred frames in a row that tracking passes over."""
 _WIDEST_GAP = 40
 """In the odometer's steps. Frames further apart than this may not match."""
 _ORIENTATIONS = {
@@ -136,7 +138,7 @@ def _survey(video: Path) -> _Survey:
     from vggs.scene.parallax import TRACKING_SIDE, Odometer
 
     odometer, reformatter, rows = Odometer(), VideoReformatter(), array("d")
-    next_tracked = 0
+    next_tracked, tracked_sharpness = 0, 0.0
     with _opened(video) as (container, stream):
         size = reduced_size(_square_size(stream), _SHARPNESS_SIDE)
         small = reduced_size(size, TRACKING_SIDE)
@@ -144,11 +146,13 @@ def _survey(video: Path) -> _Survey:
         frames = tqdm(container.decode(stream), "video", stream.frames or None, leave=False, disable=hidden)
         for number, frame in enumerate(frames):
             grey = reformatter.reformat(frame, *size, "gray", interpolation="AREA").to_ndarray()
-            steps = np.nan
-            if number == next_tracked:
+            steps, sharpness = np.nan, _sharpness(grey)
+            # Corners cannot be followed from a sharp frame into a blurred one, so wait for it to pass.
+            wait = _LONGEST_BLUR if sharpness < _BLURRED * tracked_sharpness else 0
+            if number >= next_tracked + wait:
                 odometer.advance(resize_photo(grey.copy(), small))
-                steps, next_tracked = odometer.steps, number + odometer.stride
-            rows.extend((np.nan if frame.pts is None else frame.pts, steps, _sharpness(grey)))
+                steps, next_tracked, tracked_sharpness = odometer.steps, number + odometer.stride, sharpness
+            rows.extend((np.nan if frame.pts is None else frame.pts, steps, sharpness))
     _require_motion(odometer, video)
     timestamps, way, sharpnesses = np.frombuffer(rows).reshape(-1, 3).T
     (tracked,) = np.nonzero(np.isfinite(way))
@@ -157,7 +161,7 @@ def _survey(video: Path) -> _Survey:
 
 def _sharpness(grey: np.ndarray) -> float:
     """The variance of the second derivative along the weaker axis, since motion blurs only one way."""
-    curvatures = (cv2.Sobel(grey, cv2.CV_16S, x, 2 - x, ksize=1) for x in (0, 2))
+    curvatures = (cv2.Sobel(grey, cv2.CV_16S, x, 2 - x, ksize=5) for x in (0, 2))
     return min(cv2.meanStdDev(each)[1].item() for each in curvatures) ** 2
 
 

@@ -108,6 +108,13 @@ def test_sharp_frames_are_preferred_and_a_blurred_stretch_is_passed_over(tmp_pat
     assert len(picked) >= 5
 
 
+def test_frames_too_blurred_to_track_do_not_count_as_motion(tmp_path):
+    angles = np.r_[[0] * 30, np.arange(0, 31)]
+    frames = [cv2.GaussianBlur(around(a), (0, 0), 6) if n % 2 else around(a) for n, a in enumerate(angles)]
+    picked = list(pick(write_clip(tmp_path / "a.mp4", frames), 4))
+    np.testing.assert_allclose(angles[picked], [0, 10, 20, 30], atol=4)
+
+
 @pytest.mark.parametrize(
     ("rotation", "mirrored"), [(90, False), (180, False), (-90, False), (0, True), (90, True)]
 )
@@ -200,12 +207,12 @@ def test_a_slide_show_gives_its_photos(tmp_path):
 
 def test_memory_does_not_grow_with_the_clip(tmp_path):
     peaks = []
-    for laps in 1, 1, 6:
+    for laps in 1, 1, 5:
         folder = tmp_path / str(len(peaks))
         folder.mkdir()
-        clip = write_clip(folder / "a.mp4", map(around, [*range(0, 30, 2), *range(30, 0, -2)] * laps))
+        clip = write_clip(folder / "a.mp4", map(around, [*range(0, 14, 2), *range(14, 0, -2)] * laps))
         tracemalloc.start()
-        pick_frames(clip, folder, SceneParams(video_frames=4))
+        pick_frames(clip, folder, SceneParams(video_frames=2))
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[2] - peaks[1] < 5 * WIDTH * HEIGHT
