@@ -47,6 +47,10 @@ class OptimizationParams:
     """How far apart L_RDC wants two depths."""
     weight_depth: float = 0.5
     """L_depth, against each view's target."""
+    weight_ncc: float = 0.0
+    """L_ncc, between each rendered plane's patch and a neighbour's photo. The paper has none."""
+    least_ncc: float = 0.3
+    """A patch that correlates less is taken to be hidden, and does not count."""
     exposure_compensation: bool = False
     """Let L1 see each view through a learnt gain and offset."""
     exposure_lr: float = 0.001

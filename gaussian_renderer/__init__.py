@@ -72,8 +72,9 @@ class Rendering:
 
     @cached_property
     def depth_normal(self) -> Tensor:
-        """(3, H, W) the depth map's own normals, times alpha."""
-        return pinhole.depth_normal(self.points, self.alpha)
+        """(3, H, W) the depth map's own normals, times alpha. The camera gets no gradient from their rays."""
+        rays = self.camera.rays(*self.camera.pixel_centers()).detach()
+        return pinhole.depth_normal(rays * self.depth, self.alpha)
 
     @cached_property
     def values(self) -> dict[str, Tensor]:

@@ -93,7 +93,9 @@ def true_views():
 
 def dense_consistency(view, neighbour):
     errors = consistency.round_trip_error(view, neighbour).flatten()
-    return consistency.consistency(errors, consistency.patch_ncc(view, neighbour, torch.arange(len(errors))))
+    return consistency.consistency(
+        errors, consistency.patch_ncc(view, neighbour.camera, neighbour.grey, torch.arange(len(errors)))
+    )
 
 
 def test_true_geometry_is_consistent_and_wrong_depth_is_not(true_views):

@@ -9,7 +9,7 @@ import torch
 from PIL import Image
 
 from vggs.arguments.resolve import resolve_settings
-from vggs.cameras import finding, refinement
+from vggs.cameras import checking, finding
 from vggs.cli import main
 from vggs.evaluation.synthetic import distance_to_surface, make_scene
 from vggs.meshing.formats import load_mesh
@@ -136,7 +136,7 @@ def test_a_scene_without_points_gets_some_once(textured_scene, tmp_path, monkeyp
     bare = replace(textured_scene, points=np.zeros((0, 3)), colors=np.zeros((0, 3), np.uint8))
     first = prepare(bare, tmp_path).scene
     assert np.median(distance_to_surface(first.frame.to_user(first.points))) < 0.005
-    monkeypatch.delattr(refinement, "triangulate")
+    monkeypatch.delattr(checking, "check_cameras")
     assert contents(prepare(bare, tmp_path).scene) == contents(first)
 
 

@@ -25,6 +25,7 @@ EDITS = [
     (LOSSES, "prior_normal).sum(0))", "prior_normal).sum(0).square())", ["normal"]),
     (LOSSES, "depth.detach().take(there)", "depth.take(there)", ["rdc"]),
     (LOSSES, "(depth - target).abs()", "(depth - target).abs().clamp(max=0.01)", ["depth"]),
+    ("vggs/method/multi_view.py", "* (1 - ncc))", "* (1 - ncc) ** 2)", ["ncc"]),
     ("vggs/method/pinhole.py", "* alpha.detach()", "* alpha", NORMALS),
     ("vggs/training/fused_geometry.py", "weight * sign(error)", "weight * error", ["rdc", "depth"]),
     (LOSSES, '"""L_normal, on', '# A remark.\n    """The loss L_normal, on', []),
@@ -41,7 +42,8 @@ def outcome():
         vars(sys.modules.get(parent, sys)).pop(child, None)
         del sys.modules[name]
     from tests.training.scenes import trained
-    trainer = trained("cpu", iterations=6, geometry_from_iter=1, anchor_interval=2, max_reprojection_error=9)
+    trainer = trained("cpu", iterations=6, geometry_from_iter=1, anchor_interval=2, max_reprojection_error=9,
+                      weight_ncc=0.1)
     return list(trainer.step.plain), trainer.state.packed
 
 _, usual = outcome()
@@ -77,8 +79,8 @@ def test_a_patched_loss_runs_too_and_is_named_once(monkeypatch, caplog):
 
 
 def test_the_plain_definitions_fit_in_a_graph(monkeypatch):
-    monkeypatch.setattr("vggs.training.loop.fused_terms", set)
-    trainer = make_trainer("cpu", exposure_compensation=True)
+    monkeypatch.setattr("vggs.training.loop.fused_terms", lambda names: set())
+    trainer = make_trainer("cpu", exposure_compensation=True, weight_ncc=1)
     assert list(trainer.step.plain) == list(TERMS)
     assert_fits_a_graph(trainer, monkeypatch)
 
@@ -93,7 +95,7 @@ def test_exposure_is_compensated_for_a_small_subject(monkeypatch, is_fused):
     from vggs.training.views import stack_views
 
     if not is_fused:
-        monkeypatch.setattr("vggs.training.loop.fused_terms", set)
+        monkeypatch.setattr("vggs.training.loop.fused_terms", lambda names: set())
     scene, surfaces = make_scene(3, 96, 72), []
     for view in scene.views:
         depth, normal = (torch.tensor(each).float() for each in trace(view.camera))

@@ -19,14 +19,23 @@ def one_step(device, monkeypatch, fused, share, **settings):
     """From the same disturbed start each time, with a surface on this share of each view."""
 
     def surface(camera):
+        camera = camera.reduced(0.7)
         depth = 2.4 + 0.02 * torch.rand(camera.height, camera.width).to(device)
         depth[:, round(share * camera.width) :] = 0
         normal = -torch.eye(3)[2, :, None, None].expand(3, *depth.shape).to(device)
         return Surface(camera, depth, normal, torch.rand_like(depth))
 
     torch.manual_seed(0)
-    monkeypatch.setattr("vggs.training.loop.fused_terms", lambda: set(fused))
-    settings |= {"geometry_from_iter": 1, "sh_interval": 1, "max_range": 5, "cuda_graph": "off", "points": 40}
+    monkeypatch.setattr("vggs.training.loop.fused_terms", lambda names: set(fused))
+    settings |= {
+        "geometry_from_iter": 1,
+        "sh_interval": 1,
+        "max_range": 5,
+        "cuda_graph": "off",
+        "points": 40,
+        "weight_ncc": 1,
+        "least_ncc": 0,
+    }
     trainer = make_trainer(device, {"added": added_loss}, surfaces=surface if share < 1 else None, **settings)
     state = trainer.state
     state.packed[3:] += 0.3 * torch.randn(state.packed[3:].shape).to(device)
@@ -34,6 +43,7 @@ def one_step(device, monkeypatch, fused, share, **settings):
     state.gaussians.means[0] += 9
     state.exposure[0] = torch.randn(3, 2) * 0.1
     for view in trainer.views:
+        view.maps.patch_weight.uniform_()
         view.set_target(2.4 + torch.rand(29, 37).to(device), torch.rand(29, 37).to(device) > 0.3)
     before = render(trainer.views[trainer.step.plans.views[1]].camera, state.gaussians)
     trainer.stepper.advance(1)

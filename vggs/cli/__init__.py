@@ -26,7 +26,7 @@ COMMANDS = {
     "export": "a run's subject as a textured model, a print or a turntable",
     "view": "show a run in the browser",
     "sweep": "run scenes x settings x seeds, and tabulate their scores",
-    "pick-views": "make a sparse scene from a full DTU or Tanks and Temples download",
+    "pick-views": "pick a few views out of a scene, or of a full DTU or Tanks and Temples download",
     "eval-dtu": "Chamfer distance by the DTU protocol",
     "eval-tnt": "F-score by the Tanks and Temples protocol",
 }

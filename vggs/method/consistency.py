@@ -37,9 +37,11 @@ def round_trip_error(view: RenderedView, neighbour: RenderedView) -> Tensor:
     return torch.where(lands & (depth_there > 0) & (error >= 0), error, torch.inf)
 
 
-def patch_ncc(view: RenderedView, neighbour: RenderedView, pixels: Tensor, radius: int = 3) -> Tensor:
+def patch_ncc(
+    view: RenderedView, there: Pinhole, their_grey: Tensor, pixels: Tensor, radius: int = 3
+) -> Tensor:
     """(K,) NCC of the patches at flat indices `pixels`, the neighbour's warped by each pixel's plane."""
-    here, there = view.camera, neighbour.camera
+    here = view.camera
     steps = torch.arange(-radius, radius + 1, device=pixels.device)
     down, across = (grid.flatten() for grid in torch.meshgrid(steps, steps, indexing="ij"))
     x = (pixels % here.width + 0.5)[:, None] + across * (here.width / view.grey.shape[1])
@@ -51,7 +53,7 @@ def patch_ncc(view: RenderedView, neighbour: RenderedView, pixels: Tensor, radiu
     )
     depth = distance[:, None] / (-(normal[..., None] * rays).sum(0)).clamp(min=1e-8)
     own = here.sample(view.grey, x, y)
-    warped = there.sample(neighbour.grey, *there.project(here.send(rays * depth, there)))
+    warped = there.sample(their_grey, *there.project(here.send(rays * depth, there)))
     own, warped = own - own.mean(1, keepdim=True), warped - warped.mean(1, keepdim=True)
     return (own * warped).sum(1) / ((own**2).sum(1) * (warped**2).sum(1) + 1e-8).sqrt()
 
@@ -83,7 +85,9 @@ def most_consistent(
         batch = slice(start, min(start + _BATCH, candidates))
         if len(best) == count and scores[-1] >= (-errors[start]).exp():
             break
-        found = consistency(errors[batch], patch_ncc(view, neighbour, order[batch], radius), max_error)
+        found = consistency(
+            errors[batch], patch_ncc(view, neighbour.camera, neighbour.grey, order[batch], radius), max_error
+        )
         scores, ranks = torch.cat([scores, found]).sort(descending=True, stable=True)
         best, scores = torch.cat([best, order[batch]])[ranks[:count]], scores[:count]
     return best

@@ -8,7 +8,7 @@ import ast
 import hashlib
 import inspect
 import textwrap
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from types import FunctionType
 from typing import Any
 
@@ -17,7 +17,7 @@ from torch import Tensor
 
 from vggs.gaussian_renderer import Rendering
 from vggs.method.pinhole import Pinhole
-from vggs.training import fused_geometry, fused_rgb, fused_scale, objective
+from vggs.training import fused_geometry, fused_ncc, fused_rgb, fused_scale, objective
 from vggs.training.history import StepLog
 from vggs.training.inputs import StepInputs
 from vggs.utils.reachable import is_library, reachable
@@ -25,10 +25,11 @@ from vggs.utils.reachable import is_library, reachable
 MATCHED = {
     "rgb": "fc8ccb456349",
     "scale": "f9ef1045406d",
-    "single_view": "da8e18ab7162",
-    "normal": "4eb48f37a0f5",
+    "single_view": "26e19179b3c9",
+    "normal": "59bc0c79cf6e",
     "rdc": "6feffa01e225",
     "depth": "10e0dc766d67",
+    "ncc": "feb76a26d71b",
 }
 """Each term's `source_digest` when it and its kernels were last tested together."""
 GEOMETRY = ("single_view", "normal", "rdc", "depth")
@@ -37,22 +38,24 @@ GEOMETRY = ("single_view", "normal", "rdc", "depth")
 
 def source_digest(name: str) -> str:
     """Of a term, its kernels, and all that they call or read; comments and docstrings do not count."""
-    normals: list[Any] = [Rendering.depth_normal, Rendering.points, Pinhole.rays, Pinhole.pixel_centers]
+    normals: list[Any] = [Rendering.depth_normal, Pinhole.rays, Pinhole.pixel_centers]
     kernels = {
         "rgb": (fused_rgb.ssim_slopes, fused_rgb.rgb_gradient),
         "scale": (fused_scale.sum_scales, fused_scale.add_scale_gradient),
         **dict.fromkeys(("single_view", "normal"), (fused_geometry.normal_losses,)),
         **dict.fromkeys(("rdc", "depth"), (fused_geometry.depth_losses,)),
+        "ncc": (fused_ncc.patch_losses,),
     }[name]
     roots: list[Any] = [objective.TERMS[name].loss, *(kernel.function for kernel in kernels)]
     roots += normals if fused_geometry.normal_losses in kernels else []
+    roots += [Pinhole.rays, Pinhole.project, Pinhole.send, Pinhole.sample] if name == "ncc" else []
     words = {word for value in reachable(*roots) for word in _words(value)}
     return hashlib.sha256("\n".join(sorted(words)).encode()).hexdigest()[:12]
 
 
 def _words(value: Any) -> Iterator[str]:
     """The same on every machine and version of Python."""
-    if not isinstance(value, FunctionType) or is_library(value):
+    if not isinstance(value, FunctionType) or is_library(value) or value.__name__.startswith("__"):
         return
     try:
         tree = ast.parse(textwrap.dedent(inspect.getsource(value)))
@@ -78,10 +81,8 @@ def _spelled(constant: Any) -> str:
     return f"{constant:.6g}" if isinstance(constant, float) else getattr(constant, "__name__", repr(constant))
 
 
-def fused_terms() -> set[str]:
-    return {
-        name for name, digest in MATCHED.items() if name in objective.TERMS and source_digest(name) == digest
-    }
+def fused_terms(names: Iterable[str]) -> set[str]:
+    return {name for name in names if name in MATCHED and source_digest(name) == MATCHED[name]}
 
 
 class _KnownGradients(torch.autograd.Function):
@@ -108,5 +109,7 @@ def image_losses(
     if weights.keys() & GEOMETRY:
         chosen = [float(weights.get(name, 0)) for name in GEOMETRY]
         fused_geometry.geometry_losses(maps, rendering.rasterized.camera, inputs, chosen, map_gradients, log)
+    if "ncc" in weights:
+        fused_ncc.ncc_loss(maps, inputs, weights["ncc"], map_gradients, log.added[-1:])
     gradients = [map_gradients, None if inputs.exposure is None else log.exposure_gradient.clone()]
     return _KnownGradients.apply(gradients, rendering.rasterized.maps, inputs.exposure)

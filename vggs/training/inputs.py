@@ -58,6 +58,13 @@ class StepInputs:
     prior_normal = _view_map("prior_normal")
     target_depth = _view_map("target_depth")
     target_weight = _view_map("target_weight")
+    patch_weight = _view_map("patch_weight")
+    grey_quads = _view_map("grey_quads")
+
+    @cached_property
+    def grey(self) -> Tensor:
+        """(h, w) in [0, 1]: the photo at the size at which patches are compared."""
+        return (self.grey_quads & 255) / 255
 
     @property
     def gaussians(self) -> Gaussians:
@@ -99,13 +106,13 @@ class StepInputs:
         return self.context.camera_model(given, self.view_index) if self.context.camera_model else given
 
     @cached_property
+    def packed_camera(self) -> Tensor:
+        is_learnt = self.context.camera_model is not None
+        return pack_camera(self.camera, self.params.near_plane) if is_learnt else self._given_camera
+
+    @cached_property
     def rendering(self) -> Rendering:
-        packed = (
-            pack_camera(self.camera, self.params.near_plane)
-            if self.context.camera_model
-            else self._given_camera
-        )
-        return self.context.render(packed, self.stack.width, self.stack.height)
+        return self.context.render(self.packed_camera, self.stack.width, self.stack.height)
 
     @cached_property
     def neighbour(self) -> Self:

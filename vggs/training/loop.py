@@ -15,12 +15,12 @@ from vggs.training import objective
 from vggs.training.densification import Population
 from vggs.training.extensions import Extensions
 from vggs.training.fused_losses import MATCHED, fused_terms
-from vggs.training.history import LOSS_NAMES, Counters
+from vggs.training.history import Counters
 from vggs.training.optimizer import Adam
 from vggs.training.replay import Stepper
 from vggs.training.schedule import Schedule, StepPlans, random_stream
 from vggs.training.state import TrainingState, with_moments
-from vggs.training.step import Step
+from vggs.training.step import Step, added_names
 from vggs.training.targets import AnchorTargets, neighbours_of
 from vggs.training.views import TrainingView
 from vggs.utils.errors import VggsError
@@ -53,7 +53,7 @@ class Trainer:
         fused, plain = self._split_objective()
         added = extensions.set_up(views, device, self.seed, params.added_lr)
         self.state = (
-            start if isinstance(start, TrainingState) else self._begin(start, len(plain.keys() - LOSS_NAMES))
+            start if isinstance(start, TrainingState) else self._begin(start, len(added_names(fused, plain)))
         )
         for name, parameter in added.items():
             stacked = self.state.parameters.setdefault(name, with_moments(parameter.tensor.to(device)))
@@ -92,14 +92,19 @@ class Trainer:
 
     def _split_objective(self) -> tuple[dict[str, objective.Term], dict[str, objective.Term]]:
         """The terms that kernels compute, and those that run as they are written."""
-        matched = fused_terms()
-        plain = {name: term for name, term in objective.TERMS.items() if name not in matched}
+        terms = {
+            name: term for name, term in objective.TERMS.items() if name != "ncc" or term.weight(self.params)
+        }
+        matched = fused_terms(terms)
+        plain = {name: term for name, term in terms.items() if name not in matched}
         if edited := [name for name in plain if name in MATCHED]:
             log.warning(
                 f"edited, so running as plain PyTorch and not as a fused kernel: the loss {', '.join(edited)}"
             )
+        if self.extensions.cameras and "ncc" in matched:
+            plain["ncc"] = terms["ncc"]  # Its kernel gives the cameras no gradient.
         plain |= {name: objective.Term(loss) for name, loss in self.extensions.losses.items()}
-        return {name: objective.TERMS[name] for name in matched}, plain
+        return {name: term for name, term in terms.items() if name not in plain}, plain
 
     def _begin(self, gaussians: Gaussians, added_losses: int) -> TrainingState:
         values = {

@@ -7,7 +7,8 @@ from torch import Tensor
 
 from vggs.arguments.optimization import OptimizationParams
 from vggs.gaussian_renderer import Rendering
-from vggs.method import losses
+from vggs.method import losses, multi_view
+from vggs.method.consistency import RenderedView
 from vggs.training.inputs import Loss, StepInputs
 
 
@@ -45,6 +46,15 @@ def depth(rendering: Rendering, inputs: StepInputs) -> Tensor:
     return losses.depth_loss(rendering.depth, inputs.target_depth, inputs.target_weight)
 
 
+def ncc(rendering: Rendering, inputs: StepInputs) -> Tensor:
+    view = RenderedView(inputs.camera, rendering.depth, rendering.normal, rendering.distance, inputs.grey)
+    other, params = inputs.neighbour, inputs.params
+    neighbour = other.camera, other.grey, other.target_depth
+    return multi_view.ncc_loss(
+        view, inputs.patch_weight, *neighbour, inputs.offset, params.ncc_radius, params.least_ncc
+    )
+
+
 @dataclass(frozen=True)
 class Term:
     loss: Loss
@@ -61,5 +71,6 @@ TERMS = {
     ),
     "rdc": Term(rdc, lambda params: params.weight_rdc, after_warm_up=True),
     "depth": Term(depth, lambda params: params.weight_depth, after_warm_up=True),
+    "ncc": Term(ncc, lambda params: params.weight_ncc, after_warm_up=True),
 }
 """Training minimises the weighted sum of these and of any added losses."""

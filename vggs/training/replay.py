@@ -40,8 +40,9 @@ class Stepper:
     def kind_of(self, number: int) -> StepKind:
         plans, schedule = self.step.plans, self.schedule
         stack = self.views[plans.views[number]].stack
-        # Only a plain loss can look at the neighbour, and each pair of stacks would need a graph.
-        neighbour_stack = self.views[plans.neighbours[number]].stack if self.step.plain else stack
+        # Each pair of stacks needs a graph, so the neighbour's counts only if a loss can look at it.
+        may_look = self.step.plain or "ncc" in self.step.fused
+        neighbour_stack = self.views[plans.neighbours[number]].stack if may_look else stack
         return StepKind(
             stack, neighbour_stack, schedule.sh_degree(number), schedule.has_geometry(number), self.capacity
         )

@@ -28,6 +28,11 @@ ADDED_LOSSES: dict[str, Loss] = {
 """Losses that every command trains with. Add yours here."""
 
 
+def added_names(fused: Mapping[str, Term], plain: Mapping[str, Term]) -> list[str]:
+    """The losses that the history holds after the paper's own. The fused L_ncc is the last."""
+    return [name for name in plain if name not in LOSS_NAMES] + ["ncc"] * ("ncc" in fused)
+
+
 class StepKind(NamedTuple):
     """All that a captured graph holds fixed."""
 
@@ -60,7 +65,7 @@ class Step:
         fused_weights, plain_weights = self._weights(self.fused, kind), self._weights(self.plain, kind)
         with torch.enable_grad():
             # Render.
-            has_geometry = bool(plain_weights or fused_weights.keys() & fused_losses.GEOMETRY)
+            has_geometry = bool(plain_weights or fused_weights.keys() - {"rgb", "scale"})
             inputs = self._inputs(kind, parameters, has_geometry, log)
             rendering = inputs.rendering
 
@@ -102,8 +107,7 @@ class Step:
 
     @property
     def added_names(self) -> list[str]:
-        """The losses that the history holds besides the method's own."""
-        return [name for name in self.plain if name not in LOSS_NAMES]
+        return added_names(self.fused, self.plain)
 
     def _weights(self, terms: Mapping[str, Term], kind: StepKind) -> dict[str, float]:
         active = {name: term for name, term in terms.items() if kind.past_warm_up or not term.after_warm_up}

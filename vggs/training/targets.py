@@ -14,11 +14,8 @@ from vggs.method.rde import estimate_depth
 from vggs.scene.camera import Camera
 from vggs.scene.gaussians import Gaussians
 from vggs.training.state import TrainingState
-from vggs.training.views import TrainingView, load_photo, resize_map
+from vggs.training.views import TrainingView, load_grey, resize_map
 from vggs.utils.log import log
-
-_LUMA = (0.299, 0.587, 0.114)
-"""The shares of red, green and blue in grey."""
 
 
 def neighbours_of(
@@ -37,9 +34,8 @@ class AnchorTargets:
         for view, neighbours in zip(views, self.neighbours, strict=True):
             assert view.source.prior is not None
             device = view.maps.photo.device
-            photo = load_photo(view.source, view.camera.reduced(params.ncc_scale), device)
             # Large and seldom used, so kept off the GPU.
-            self.greys.append((photo * photo.new_tensor(_LUMA)[:, None, None]).sum(0).cpu())
+            self.greys.append(load_grey(view.source, view.camera.reduced(params.ncc_scale), device).cpu())
             confidence = resize_map(view.source.prior.confidence, view.camera, device)[0]
             self.may_anchor.append(confidence > params.depth_conf_thrsh)
             self.is_supervised.append(confidence > params.depth_conf_thrsh_2)

@@ -14,6 +14,7 @@ from vggs.method.losses import edge_weight
 from vggs.scene.camera import Camera
 from vggs.scene.surface import Surface, resample_surface
 from vggs.scene.views import View
+from vggs.utils.kernels.greys import pack_quads
 
 _EDGE_SLOPE = 6.0
 """Where a surface's depth changes by more than this many pixel widths in a pixel, it has an edge."""
@@ -38,6 +39,10 @@ class ViewMaps(NamedTuple):
     """(H, W) for L_depth."""
     target_weight: Tensor
     """(H, W). It sums to 1, or to 0 while the view has no target."""
+    patch_weight: Tensor
+    """(H, W) for L_ncc."""
+    grey_quads: Tensor
+    """(h, w) int32, as `pack_quads` makes them: the photo at the size at which L_ncc compares patches."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,12 +55,18 @@ class ViewStack:
     counts_every_pixel: bool
 
     @classmethod
-    def empty(cls, views: int, width: int, height: int, whole: bool, device: torch.device) -> "ViewStack":
+    def empty(
+        cls, views: int, sizes: tuple[int, int, int, int], whole: bool, device: torch.device
+    ) -> "ViewStack":
+        """`sizes` are the width and height in training, and those of the grey photos."""
+        width, height, grey_width, grey_height = sizes
         shapes = dict.fromkeys(("photo", "prior_normal"), (3, height, width)) | {"counted_share": ()}
-        maps = (
-            torch.zeros(views, *shapes.get(name, (height, width)), device=device) for name in ViewMaps._fields
-        )
-        return cls(ViewMaps(*maps), width, height, whole)
+        maps = [
+            torch.zeros(views, *shapes.get(name, (height, width)), device=device)
+            for name in ViewMaps._fields[:-1]
+        ]
+        greys = torch.zeros(views, grey_height, grey_width, dtype=torch.int32, device=device)
+        return cls(ViewMaps._make([*maps, greys]), width, height, whole)
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,21 +99,30 @@ def load_photo(view: View, camera: Camera, device: torch.device) -> Tensor:
     return resize_map(view.image, camera, device, "bicubic").div_(255).clamp_(0, 1)
 
 
+def load_grey(view: View, camera: Camera, device: torch.device) -> Tensor:
+    red, green, blue = load_photo(view, camera, device)
+    return 0.299 * red + 0.587 * green + 0.114 * blue
+
+
 def stack_views(
     views: Sequence[View], cameras: Sequence[Camera], device: torch.device, surfaces: Sequence[Surface] = ()
 ) -> list[TrainingView]:
     """`cameras` give each view's training size and pose. `surfaces`, if any, stand in for the priors."""
 
-    def size(index: int) -> tuple[int, int]:
-        return cameras[index].width, cameras[index].height
+    greys = [surface.camera for surface in surfaces] or cameras
+
+    def size(index: int) -> tuple[int, int, int, int]:
+        return cameras[index].width, cameras[index].height, greys[index].width, greys[index].height
 
     stacked: dict[int, TrainingView] = {}
-    for (width, height), group in groupby(sorted(range(len(views)), key=size), size):
+    for sizes, group in groupby(sorted(range(len(views)), key=size), size):
         members = list(group)
-        most = max(1, 2**31 // (3 * height * width) - 1)  # Kernels index with 32 bits.
+        most = max(
+            1, 2**31 // max(3 * sizes[0] * sizes[1], sizes[2] * sizes[3]) - 1
+        )  # Kernels index with 32 bits.
         for first in range(0, len(members), most):
             batch = members[first : first + most]
-            stack = ViewStack.empty(len(batch), width, height, not surfaces, device)
+            stack = ViewStack.empty(len(batch), sizes, not surfaces, device)
             stacked |= {
                 index: TrainingView(views[index], cameras[index], stack, slot)
                 for slot, index in enumerate(batch)
@@ -111,6 +131,8 @@ def stack_views(
         maps = view.maps
         maps.photo.copy_(load_photo(view.source, view.camera, device))
         maps.edge_weight.copy_(edge_weight(maps.photo))
+        maps.grey_quads.copy_(pack_quads(load_grey(view.source, greys[index], device) * 255))
+        maps.patch_weight.fill_(1)
         if surfaces:
             _guide_by_surface(view, surfaces[index])
         else:
