@@ -13,9 +13,3 @@ class MatchingParams:
     """Larger photos are reduced to this size for the stereo prior."""
     match_neighbours: int = 4
     """The most views that each view is matched against."""
-    prior_check: bool = False
-    """Before dense calibration, hold the prior against coarse stereo, and replace what that refutes."""
-    plane_search: bool = False
-    """In dense calibration, let each pixel try its neighbours' planes, which puts depth edges in place."""
-    pose_correction: bool = False
-    """In dense calibration, turn cameras that the photos show to be off by about a pixel."""

@@ -10,9 +10,6 @@ PRESETS: dict[str, dict[str, Any]] = {
         "check_cameras": True,
         # Surfaces.
         "dense_calibration": True,
-        "prior_check": True,
-        "plane_search": True,
-        "pose_correction": True,
         # Training.
         "iterations": 200,
         "surface_start": True,
@@ -28,6 +25,6 @@ PRESETS: dict[str, dict[str, Any]] = {
         "fragment_vertices": 25,
         "bounds_voxels": None,
         "cut_background": True,
-        "max_triangles": 8_000_000,
+        "max_triangles": 2_000_000,
     },
 }

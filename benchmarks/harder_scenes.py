@@ -29,7 +29,8 @@ def wrong_priors(view: View, surface: np.ndarray, rng: np.random.Generator) -> V
         return view
     depth, points = view.prior.depth, surface[view.camera.in_frustum(surface)]
     errors = np.abs(
-        sample(depth, view.camera, points) - (view.camera.project(points)[1] - fit.shift) / fit.scale
+        sample(depth, view.camera, points)
+        - (view.camera.project(points)[1] - fit.alignment.q) / fit.alignment.w
     )
     typical = np.quantile(errors, fit.share / 2)  # The median of those that are not hidden.
     warp = cv2.resize(rng.normal(size=(6, 8)), depth.shape[::-1], interpolation=cv2.INTER_CUBIC)

@@ -109,7 +109,7 @@ def transform(matrix: np.ndarray, points: "Tensor") -> "Tensor":
 
     A matmul would start cuBLAS, and may round to TF32.
     """
-    columns = points.new_tensor(matrix[:3].T.tolist()).view(-1, 3, *[1] * (points.ndim - 1))
+    columns = points.new_tensor(matrix[:3].T.tolist()).view(matrix.shape[1], -1, *[1] * (points.ndim - 1))
     result = (columns[0] * points[0]).addcmul_(columns[1], points[1]).addcmul_(columns[2], points[2])
     return result.add_(columns[3]) if len(columns) == 4 else result
 

@@ -187,7 +187,6 @@ def test_the_same_maps_give_the_same_bytes():
         (np.nan, {}, "the mesh is empty: no pixel"),
         (2.0, {"max_depth": 1.0}, "the mesh is empty: .*--max_depth"),
         (2.0, {"voxel_size": 50.0}, "the mesh is empty: .*--voxel_size"),
-        (2.0, {"use_depth_filter": True, "depth_filter_angle": 0.0}, "the mesh is empty: "),
         (2.0, {"voxel_size": 0.0}, "voxel_size must be more than 0"),
         (2.0, {"truncation_voxels": 1e9}, "truncation_voxels must be from 1 to 32"),
     ],

@@ -15,7 +15,7 @@ def march(field, device="cpu"):
     keys = pack(block_offsets(side, torch.device(device)) - side // 2)
     blocks = field.reshape((side, BLOCK) * 3).transpose(0, 2, 4, 1, 3, 5).reshape(side**3, -1)
     distances = torch.tensor(np.vstack([blocks, blocks[0] * np.nan]), dtype=torch.float32, device=device)
-    vertices, faces = marching_cubes(keys, distances)
+    vertices, faces, _ = marching_cubes(keys, distances, len(keys))
     return vertices.T.cpu().numpy().astype(float), faces.cpu().numpy()
 
 

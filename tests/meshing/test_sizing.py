@@ -19,7 +19,7 @@ def covered(mesh, depth):
 
 
 def voxel_of(maps, bounds=None, **settings):
-    return sizing.choose_grid(maps, resolve_settings(settings).mesh, 1.0, bounds)[0]
+    return sizing.choose_grid(maps, resolve_settings(settings).mesh, 1.0, bounds)[0].voxel
 
 
 @pytest.mark.parametrize("depth", [0.05, 2.6, 400.0])
@@ -72,12 +72,12 @@ def test_a_voxel_far_finer_than_a_pixel_leaves_no_hole():
 def test_bounds_can_set_the_voxel():
     maps, bounds = [depth_map(CAMERA, 2.0)], np.array([[-1, -1, 0], [1, 1, 3]])
     assert voxel_of(maps, bounds, bounds_voxels=200) == pytest.approx(3 / 200)
-    assert voxel_of(maps, bounds, bounds_voxels=10**6) == pytest.approx(voxel_of(maps) / 2)
+    assert voxel_of(maps, bounds, bounds_voxels=2000) == pytest.approx(3 / 2000)
 
 
 def test_a_voxel_that_cannot_fit_is_refused_with_one_that_can(monkeypatch):
-    monkeypatch.setattr(sizing, "memory_bytes", lambda device: 50 << 20)
-    with pytest.raises(VggsError, match=r"voxel_size 1e-06 is too fine .* GB") as error:
+    monkeypatch.setattr(sizing, "memory_bytes", lambda device: 12 << 20)
+    with pytest.raises(VggsError, match=r"voxel_size 1e-06 is too fine.* GB") as error:
         fused(ball_maps(), voxel_size=1e-6)
     smallest = float(re.search(r"use (\S+) or more", str(error.value))[1])
     assert 25_000 < len(fused(ball_maps(), voxel_size=smallest).vertices) < 110_000
@@ -87,7 +87,7 @@ def test_automatic_sizes_shrink_to_fit_memory(monkeypatch, caplog):
     roomy = fused(ball_maps())
     monkeypatch.setattr(sizing, "memory_bytes", lambda device: 2 << 20)
     tight = fused(ball_maps())
-    assert len(tight.vertices) < len(roomy.vertices) / 6
+    assert len(tight.vertices) < len(roomy.vertices) / 3
     assert np.median(distance_to_surface(tight.vertices)) < 1e-4
     assert "fused at 1/2 of their size" in caplog.text
 

@@ -17,8 +17,8 @@ from tests.stereo.scenes import (
     with_view,
     without_points,
 )
-from vggs.evaluation.synthetic import distance_to_surface, make_scene, trace
-from vggs.surfaces.calibration import calibrate_priors, dense_points
+from vggs.evaluation.synthetic import make_scene, trace
+from vggs.surfaces.calibration import calibrate_priors
 from vggs.utils.errors import VggsError
 
 LARGER = make_scene(3, 320, 240)
@@ -59,28 +59,21 @@ def test_harder_scenes(kind):
     assert np.mean(found < 2) > 0.92
 
 
-def test_the_check_replaces_a_badly_wrong_patch():
+@pytest.mark.parametrize("factor", [0.85, 1.15])
+def test_the_photos_replace_a_badly_wrong_patch(factor):
     depth, patch = SCENE.views[1].prior.depth.copy(), np.s_[35:75, 76:116]
-    depth[patch] *= 1.15
-    scene = with_prior(SCENE, 1, depth=depth)
-    checked, unchecked = (
-        np.mean(errors(calibrate_priors(scene, replace(PARAMS, prior_check=on), CPU))[1][patch] < 1)
-        for on in (True, False)
+    depth[patch] *= factor
+    assert (
+        np.mean(errors(calibrate_priors(with_prior(SCENE, 1, depth=depth), PARAMS, CPU))[1][patch] < 1) > 0.95
     )
-    assert checked > 0.95 > unchecked
 
 
-def test_the_search_sharpens_depth_edges():
-    scene = SCENE
-    for index, view in enumerate(SCENE.views):
-        scene = with_prior(
-            scene, index, depth=cv2.resize(view.prior.depth, (64, 48), interpolation=cv2.INTER_AREA)
-        )
-    searched, unsearched = (
-        np.mean(errors(calibrate_priors(scene, replace(PARAMS, plane_search=on), CPU)) > 3)
-        for on in (True, False)
-    )
-    assert searched < 0.8 * unsearched
+@pytest.mark.parametrize("lacking", [[1], [0, 1, 2]])
+def test_views_need_no_prior(lacking):
+    views = [
+        replace(view, prior=None) if index in lacking else view for index, view in enumerate(SCENE.views)
+    ]
+    assert np.mean(errors(calibrate_priors(replace(SCENE, views=views), PARAMS, CPU)) < 2) > 0.85
 
 
 def test_the_prior_carries_a_plain_region_at_a_low_weight():
@@ -104,21 +97,6 @@ def test_sky_has_no_surface():
     for surface in calibrate_priors(scene, PARAMS, CPU):
         assert not surface.depth[:7].any()
         assert (surface.depth[20:] > 0).float().mean() > 0.98
-
-
-def test_a_camera_that_is_off_is_turned_and_true_ones_are_not():
-    for view, surface in zip(LARGER.views, calibrate_priors(LARGER, PARAMS, CPU), strict=True):
-        assert np.array_equal(surface.camera.world_to_camera, view.camera.world_to_camera)
-
-    camera, nod = LARGER.views[1].camera, np.eye(4)
-    nod[:3, :3] = cv2.Rodrigues(np.array([1.5 / camera.fy, 0, 0]))[0]
-    scene = with_view(LARGER, 1, camera=replace(camera, world_to_camera=nod @ camera.world_to_camera))
-    rows = [
-        surface.camera.project(np.zeros(3))[0][1] - view.camera.project(np.zeros(3))[0][1]
-        for view, surface in zip(LARGER.views, calibrate_priors(scene, PARAMS, CPU), strict=True)
-    ]
-    # A nod that all the cameras share cannot be seen.
-    assert np.ptp(rows) < 0.3
 
 
 def test_a_lone_view_takes_the_shared_scale(caplog):
@@ -147,10 +125,3 @@ def test_large_photos_are_reduced():
     surfaces = calibrate_priors(LARGER, replace(PARAMS, match_megapixels=160 * 120 / 1e6), CPU)
     assert surfaces[0].depth.shape == (120, 160)
     assert np.median(errors(surfaces)) < 0.25
-
-
-def test_dense_points_cover_the_background_too():
-    points, colors = dense_points(without_points(SCENE), PARAMS, CPU, 5000)
-    assert (points.shape, points.dtype, colors.shape, colors.dtype) == ((5000, 3), float, (5000, 3), np.uint8)
-    assert np.quantile(distance_to_surface(points), 0.95) < 0.01
-    assert np.mean(np.linalg.norm(points[:, :2], axis=1) > 0.75) > 0.15

@@ -16,8 +16,9 @@ from vggs.stereo.alignment import align_to_points, fit_robustly
 from vggs.stereo.extent import flood
 from vggs.stereo.level import Level, Move
 from vggs.stereo.neighbours import find_overlaps
-from vggs.stereo.planes import dilated, joined, normals, resized, with_slopes
+from vggs.stereo.planes import joined, normals, resized, with_slopes
 from vggs.stereo.smoothing import solve
+from vggs.utils.filters import dilated
 
 seeded = settings(max_examples=20, derandomize=True, deadline=None)
 
@@ -30,15 +31,15 @@ def test_the_fit_ignores_hidden_points(scale, shift):
     prior = (depth - shift) / scale
     depth[:360] += rng.uniform(0.2, 2, 360)
     fit = fit_robustly(prior, depth)
-    assert (fit.scale / scale, fit.shift, fit.share) == pytest.approx((1, shift, 0.4), abs=0.01)
+    assert (fit.alignment.w / scale, fit.alignment.q, fit.share) == pytest.approx((1, shift, 0.4), abs=0.01)
 
 
 def test_points_at_one_depth_give_a_positive_scale():
     rng = np.random.default_rng(0)
     fit = fit_robustly(rng.normal(1, 0.002, 500), rng.normal(3, 0.005, 500))
     assert fit.convincing
-    assert fit.scale + fit.shift == pytest.approx(3, abs=0.01)
-    assert fit.scale > 1.5
+    assert fit.alignment.w + fit.alignment.q == pytest.approx(3, abs=0.01)
+    assert fit.alignment.w > 1.5
 
 
 def test_neighbours_are_the_nearest_views_of_a_ring():
@@ -68,8 +69,7 @@ def test_a_plane_is_the_same_at_every_size(width, height):
 def test_the_solver_reaches_the_least_squares_solution():
     generator = torch.Generator().manual_seed(0)
     values, precision, *pairs = (
-        torch.rand(shape, generator=generator, dtype=torch.float64)
-        for shape in [(6, 7)] * 2 + [(6, 6), (5, 7)] * 2
+        torch.rand(shape, generator=generator) for shape in [(6, 7)] * 2 + [(6, 6), (5, 7)] * 2
     )
     weights, differences = pairs[:2], pairs[2:]
     found = solve(values, precision, weights, differences, 400).requires_grad_()
@@ -79,9 +79,10 @@ def test_the_solver_reaches_the_least_squares_solution():
     assert torch.autograd.grad(energy, found)[0].abs().max() < 1e-3
 
 
-def test_dilation_is_max_pooling():
+@pytest.mark.parametrize("radius", [0, 1, 2, 5, 7, 30])
+def test_dilation_is_max_pooling(radius):
     values = torch.rand(2, 9, 11, generator=torch.Generator().manual_seed(0))
-    assert torch.equal(dilated(values, 2), torch.max_pool2d(values, 5, 1, 2))
+    assert torch.equal(dilated(values, radius), torch.max_pool2d(values, 2 * radius + 1, 1, radius))
 
 
 def test_a_flood_stops_at_a_depth_edge():
@@ -95,11 +96,11 @@ def test_kernels_measure_and_undo_a_known_error(device):
     scene = make_scene(2, 40, 30)
     views = [replace(view, mask=None) for view in scene.views]
     level = Level(views, [view.camera for view in views], find_overlaps(scene.views, scene.points, 1), device)
-    for index, sheet in enumerate(level.sheets):
-        disparity = torch.tensor(sheet.unit / trace(sheet.camera)[0], device=device).float()
+    for index, own in enumerate(level.maps):
+        disparity = torch.tensor(own.unit / trace(own.camera)[0], device=device).float()
         links = [(disparity.diff(dim=axis).abs() < 0.6).float() for axis in (-1, -2)]
-        level.update(index, with_slopes(disparity, links, sheet.planes), torch.zeros_like(disparity))
-    truth, nothing = sheet.planes.clone(), torch.zeros_like(sheet.planes)
+        level.update(index, with_slopes(disparity, links, own.planes), torch.zeros_like(disparity))
+    truth, nothing = own.planes.clone(), torch.zeros_like(own.planes)
     nearer = torch.tensor([1.0, 0, 0], device=device)[:, None, None]
 
     level.update(1, truth + 0.3 * nearer, nothing[0])
@@ -109,9 +110,9 @@ def test_kernels_measure_and_undo_a_known_error(device):
     assert measures.step[trusted].median().item() == pytest.approx(-0.3, abs=0.1)
 
     level.update(1, truth + 3 * nearer, nothing[0])
-    chosen = level.choose(1, [Move(offered=True)], nothing[0], truth, nothing, trusted)[0]
+    chosen = level.choose(1, [[Move(offer=1)]], trusted, [truth])[0]
     assert (chosen == truth).all(0)[trusted].float().mean() > 0.9
-    assert torch.equal(chosen[:, ~trusted], sheet.planes[:, ~trusted])
+    assert torch.equal(chosen[:, ~trusted], own.planes[:, ~trusted])
 
 
 def test_harder_copies_are_scenes_with_their_truth(tmp_path):
@@ -128,7 +129,7 @@ def test_harder_copies_are_scenes_with_their_truth(tmp_path):
 
     def prior_error(prior):
         fit = align_to_points(prior, view.camera, seen)
-        return error_px(view.camera, fit.scale * prior.depth + fit.shift)
+        return error_px(view.camera, fit.alignment.w * prior.depth + fit.alignment.q)
 
     assert 2 < np.median(prior_error(copies["wrong_priors"].prior)) / np.median(prior_error(view.prior)) < 4
     assert 0.002 < np.mean(copies["wrong_patch"].prior.depth != view.prior.depth) < 0.03

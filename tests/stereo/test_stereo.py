@@ -7,8 +7,6 @@ import pytest
 from tests.stereo.scenes import CPU, PARAMS, SCENE, error_px, errors, turned_away, with_view, without_points
 from vggs.evaluation.synthetic import make_scene, trace
 from vggs.priors.stereo import stereo_priors
-from vggs.scene.camera import Frame
-from vggs.stereo.alignment import metric_scale
 from vggs.surfaces.calibration import calibrate_priors
 from vggs.utils.errors import VggsError
 
@@ -53,15 +51,15 @@ def test_hidden_pixels_are_marked_and_filled_from_behind():
     assert np.mean(error_px(first, prior.depth)[hidden] < 6) > 0.7
 
 
-@pytest.mark.parametrize("stored_scale", [1, 250])
-def test_calibration_recognises_stereo_also_in_the_users_units(stored_scale):
-    priors = [replace(prior, depth=prior.depth * stored_scale) for prior in stereo_priors(SCENE, PARAMS, CPU)]
+@pytest.mark.parametrize(("origin", "scale"), [("stereo", 1), ("files", 250)])
+def test_calibration_takes_stereo_priors_also_from_files(origin, scale):
+    priors = [
+        replace(each, depth=each.depth * scale, origin=origin) for each in stereo_priors(SCENE, PARAMS, CPU)
+    ]
     views = [replace(view, prior=prior) for view, prior in zip(SCENE.views, priors, strict=True)]
-    scene = replace(without_points(SCENE), views=views, frame=Frame(scale=1 / 250))
-    neighbours = [(1,), (0,), (1,)]
-    assert metric_scale(scene, priors, neighbours) == 1 / stored_scale
-    assert metric_scale(SCENE, [view.prior for view in SCENE.views], neighbours) is None
-    assert np.mean(errors(calibrate_priors(scene, PARAMS, CPU)) < 2) > 0.85
+    assert (
+        np.mean(errors(calibrate_priors(replace(without_points(SCENE), views=views), PARAMS, CPU)) < 2) > 0.85
+    )
 
 
 def test_a_lone_view_is_reported(caplog):

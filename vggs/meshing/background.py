@@ -23,10 +23,13 @@ _LEAST_PARALLAX = math.radians(3)
 _CONFIRMED = 0.5
 """The mean weight of a confirmed piece, counting 0 for a pixel that no other view resolves."""
 _PROBES_PER_PIECE = 100
+"""The pixels that are looked up in the other views."""
 _MARGIN = 1.1
+"""The limit lies this many times as far as what it must hold."""
 _AGREEMENT = 0.03
 """Two views see the same surface if their depths differ by less than this share."""
 _THUMBNAIL_PIXELS = 15_000
+"""The size at which each view is examined."""
 
 
 class _Thumbnail(NamedTuple):

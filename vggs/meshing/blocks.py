@@ -8,9 +8,12 @@ from vggs.meshing.indexing import pick
 BLOCK = 4
 """Voxels along a block's side. Small blocks hug the surface, so few voxels are wasted."""
 BLOCK_VOXELS = BLOCK**3
+"""In a block, with z fastest."""
 
 _BITS = 21
+"""Of each coordinate in a key."""
 _MIDDLE = 1 << (_BITS - 1)
+"""Added to a coordinate, so that it is positive."""
 
 
 def pack(cells: Tensor) -> Tensor:
@@ -54,5 +57,7 @@ def grown(keys: Tensor) -> Tensor:
 
 def find(keys: Tensor, wanted: Tensor) -> Tensor:
     """The index of each wanted key in the sorted `keys`, or len(keys) if it is absent."""
+    if not len(keys):
+        return torch.zeros_like(wanted)
     index = torch.searchsorted(keys, wanted).clamp_(max=len(keys) - 1)
     return index.masked_fill_(pick(keys, index) != wanted, len(keys))

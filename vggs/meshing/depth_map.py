@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
-from vggs.scene.camera import Camera, transform  # noqa: F401
+from vggs.scene.camera import Camera
 from vggs.scene.surface import depth_steps
 
 

@@ -8,12 +8,12 @@ import torch
 
 from vggs.arguments.meshing import MeshParams
 from vggs.meshing.depth_map import DepthMap
-from vggs.meshing.marching import marching_cubes
+from vggs.meshing.grid import Grid
 from vggs.meshing.mesh import Mesh
 from vggs.meshing.observation import RayObservation
 from vggs.meshing.pieces import without_floaters
 from vggs.meshing.plane_observation import PlaneObservation
-from vggs.meshing.sizing import check_params, choose_grid, fitting_stride
+from vggs.meshing.sizing import choose_grid, fitting_stride
 from vggs.meshing.trimming import VotedMesh, trim
 from vggs.meshing.volume import fuse
 from vggs.meshing.votes import count_votes, vertex_normals
@@ -24,11 +24,13 @@ from vggs.utils.log import log
 __all__ = ["DepthMap", "Mesh", "extract_mesh"]
 
 _EMPTY = "the mesh is empty: "
+"""How each such error starts."""
 _NEAREST, _FARTHEST = 1e-3, 1e5
 """In the normalised frame. A plane seen edge-on can render any depth at all."""
 _TRIANGLES_PER_CELL = 3.5
 """A generous guess for each voxel-sized patch: two along the grid, and more where slanted or rough."""
 _TRIAL_STRIDE = 4
+"""A trial fuses at this many times the voxel, from one pixel in so many along each side."""
 _SPARE = 1.15
 """A finer grid finds more roughness, and more sheets where views disagree."""
 
@@ -43,17 +45,16 @@ def extract_mesh(
         params: its lengths are in the user's units.
         bounds: (2, 3) low and high corners to crop to, in the normalised frame.
     """
-    check_params(params)
     stride = fitting_stride(depth_maps)
     maps = [_masked(view.strided(stride), bounds) for view in depth_maps]
     maps = _within(maps, params.max_depth and params.max_depth * frame.scale)
-    voxel, max_depth, area = choose_grid(maps, params, frame.scale, bounds)
+    grid, max_depth, area = choose_grid(maps, params, frame.scale, bounds)
     maps = _within(maps, max_depth)
     budget = math.inf if params.voxel_size else params.max_triangles or math.inf
-    voxel = _fitting_voxel(maps, voxel, area, budget, params)
+    voxel = _fitting_voxel(maps, grid, area, budget, params)
     while True:
         log.info(f"fusing at voxel size {voxel / frame.scale:.4g}, up to depth {max_depth / frame.scale:.4g}")
-        raw = _surface(maps, voxel, params)
+        raw = _surface(maps, replace(grid, voxel=voxel), params)
         if not len(raw.faces):
             raise VggsError(_EMPTY + "the depth maps give no surface; try a smaller --voxel_size")
         clean = without_floaters(raw, voxel, params)
@@ -64,15 +65,14 @@ def extract_mesh(
         del raw, clean
 
 
-def _fitting_voxel(
-    maps: list[DepthMap], voxel: float, area: float, budget: float, params: MeshParams
-) -> float:
-    """`voxel`, or a wider one if a coarse trial shows that it would give over `budget` triangles."""
+def _fitting_voxel(maps: list[DepthMap], grid: Grid, area: float, budget: float, params: MeshParams) -> float:
+    """The grid's voxel, or a wider one if a coarse trial shows that it would give over `budget` triangles."""
+    voxel = grid.voxel
     guess = math.sqrt(_TRIANGLES_PER_CELL * area / budget)
     if guess <= voxel:
         return voxel
     small = [view for view in (view.strided(_TRIAL_STRIDE) for view in maps) if view.depth.any()]
-    triangles = len(_surface(small, _TRIAL_STRIDE * guess, params).faces) if small else 0
+    triangles = len(_surface(small, replace(grid, voxel=_TRIAL_STRIDE * guess), params).faces) if small else 0
     fitting = _TRIAL_STRIDE * guess * math.sqrt(_SPARE * triangles / budget)
     if fitting > voxel:
         log.info(
@@ -81,11 +81,10 @@ def _fitting_voxel(
     return max(voxel, fitting)
 
 
-def _surface(maps: list[DepthMap], voxel: float, params: MeshParams) -> VotedMesh:
+def _surface(maps: list[DepthMap], grid: Grid, params: MeshParams) -> VotedMesh:
     kind = PlaneObservation if params.plane_fusion else RayObservation
-    views = [kind(view, voxel, params) for view in maps]
-    vertices, faces = marching_cubes(*fuse(views, voxel, params.truncation_voxels))
-    vertices.add_(0.5).mul_(voxel)
+    views = [kind(view, grid, params) for view in maps]
+    vertices, faces = fuse(views, grid, params.truncation_voxels)
     normals = vertex_normals(vertices, faces)
     mesh = VotedMesh(vertices, faces, count_votes(views, vertices, normals))
     return trim(mesh, normals, views) if params.plane_fusion else mesh

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 _CHUNK_ELEMENTS = {"cpu": 1 << 18, "cuda": 1 << 21}
+"""By the type of device."""
 
 
 def pick(values: Tensor, index: Tensor) -> Tensor:

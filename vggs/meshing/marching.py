@@ -13,8 +13,11 @@ _Edge = tuple[int, int]
 """A cell's edge: its lower corner (bit a set for a step along axis a), and its axis."""
 
 _MOST_TRIANGLES = 5
+"""In one cell."""
 _UNSEEN = 256
+"""The sign of an unseen corner. It puts a cell beyond the last case."""
 _APRON = BLOCK + 1
+"""Voxels along the side of a block with its next neighbours' first layer."""
 
 
 def _edge(corner: int, other: int) -> _Edge:
@@ -97,18 +100,21 @@ def _crossed_edges(signs: Tensor, neighbours: Tensor) -> Tensor:
     return (case_edges % 3).index_select(0, rows).add_(pick(voxels, corners), alpha=3)
 
 
-def marching_cubes(keys: Tensor, distances: Tensor) -> tuple[Tensor, Tensor]:
-    """The zero level: vertices (3, V) in voxels, and faces (F, 3) that face the positive side.
+def marching_cubes(keys: Tensor, distances: Tensor, own: int) -> tuple[Tensor, Tensor, Tensor]:
+    """The zero level: vertices (3, V) in voxels, faces (F, 3) that face the positive side, and each
+    vertex's edge (V,) as 3 * voxel + axis, sorted.
 
     Args:
         keys: (N,) the blocks, sorted.
         distances: (N + 1, BLOCK_VOXELS), NaN where unseen. The last block, all NaN, stands for absent ones.
+        own: only the cells of this many blocks, the first, are marched.
     """
     device = keys.device
     neighbours = find(keys, keys + key_offsets(2, device)[:, None])
     signs = (distances < 0).int().add_(distances.isnan(), alpha=_UNSEEN)
     inside, outside = (signs == 1).any(1), (signs == 0).any(1)
-    crossed = neighbours[:, pick(inside, neighbours).any(0) & pick(outside, neighbours).any(0)]
+    crossed = neighbours[:, :own]
+    crossed = crossed[:, pick(inside, crossed).any(0) & pick(outside, crossed).any(0)]
     parts = [_crossed_edges(signs, crossed[:, part]) for part in chunks(crossed.shape[1], _APRON**3, device)]
     face_edges = torch.cat([*parts, keys.new_empty(0, 3)])
     del signs, parts
@@ -117,7 +123,7 @@ def marching_cubes(keys: Tensor, distances: Tensor) -> tuple[Tensor, Tensor]:
     edges = true_at(used.index_fill_(0, face_edges.flatten(), True))
     numbers = torch.empty(len(used), dtype=torch.int32, device=device)
     numbers[edges] = torch.arange(len(edges), dtype=torch.int32, device=device)
-    return _place_vertices(keys, distances, neighbours, edges), pick(numbers, face_edges).long()
+    return _place_vertices(keys, distances, neighbours, edges), pick(numbers, face_edges), edges
 
 
 def _place_vertices(keys: Tensor, distances: Tensor, neighbours: Tensor, edges: Tensor) -> Tensor:

@@ -3,7 +3,6 @@
 import math
 from abc import ABC, abstractmethod
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -11,46 +10,40 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from vggs.arguments.meshing import MeshParams
-from vggs.meshing.blocks import BLOCK
+from vggs.meshing.blocks import BLOCK, BLOCK_VOXELS, block_offsets
 from vggs.meshing.depth_map import DepthMap, smoothed
-from vggs.meshing.indexing import pick, pick_columns, true_at
+from vggs.meshing.grid import Grid
+from vggs.meshing.indexing import chunks, pick, pick_columns, true_at
 from vggs.scene.camera import transform
 from vggs.scene.surface import depth_slopes, tangent_planes
 
 _MOST_SMOOTHING_PASSES = 8
+"""Of a depth map whose pixels are far finer than the grid."""
 _WIDEST_VOXEL_PX = 32
-
-
-class Opinion(NamedTuple):
-    """What a view says about vertices; each field is (V,)."""
-
-    distance: Tensor
-    """From the view's surface."""
-    support: Tensor
-    """The pixel's weight where that surface is within the truncation, else 0."""
-    opposition: Tensor
-    """The pixel's weight where the view sees through the vertex; minus that where it is a hidden double."""
+"""No filter reaches farther in a depth map than for a voxel this wide."""
 
 
 class Observation(ABC):
     """Its maps are cropped to the pixels in use plus an empty rim, which every lookup outside lands on."""
 
-    def __init__(self, view: DepthMap, voxel: float, params: MeshParams, blur_voxels: float = 0.0) -> None:
+    def __init__(self, view: DepthMap, grid: Grid, params: MeshParams, blur_voxels: float = 0.0) -> None:
         """`view.depth` is 0 at every pixel that is left out, and positive somewhere."""
-        self.voxel, self.truncation = voxel, params.truncation_voxels * voxel
+        self.grid = grid
         used = view.depth > 0
         top, bottom = used.any(1).nonzero()[[0, -1], 0].tolist()
         left, right = used.any(0).nonzero()[[0, -1], 0].tolist()
         self._window = slice(top, bottom + 1), slice(left, right + 1)
-        self._color = view.color[:, self._window[0], self._window[1]].contiguous()
+        self.colors = pad(view.color[:, *self._window].float(), (1, 1, 1, 1), "replicate").contiguous()
         inverse = self.cropped(view.depth).reciprocal_().nan_to_num_(posinf=0)
         height, width = inverse.shape
         camera = view.camera
         self.camera = replace(
             camera, width=width, height=height, cx=camera.cx - left + 1, cy=camera.cy - top + 1
         )
-        self.voxel_px = voxel * camera.fx * float(used.count_nonzero() / view.depth.sum())
-        self.voxel_px = min(self.voxel_px, _WIDEST_VOXEL_PX)
+        typical = float(view.depth.sum() / used.count_nonzero())
+        if grid.stretch:
+            typical = min(typical, float(np.linalg.norm(grid.subject.center - camera.center)) + 1e-9)
+        self.voxel_px = min(grid.voxel * camera.fx / typical, _WIDEST_VOXEL_PX)
         # Each pass adds half a squared pixel of variance.
         for _ in range(min(round(2 * (blur_voxels * self.voxel_px) ** 2), _MOST_SMOOTHING_PASSES)):
             inverse = smoothed(smoothed(inverse, camera.fx, 1), camera.fy, 0)
@@ -63,12 +56,21 @@ class Observation(ABC):
             self.solid &= self.facing(self.planes()) > math.cos(math.radians(params.depth_filter_angle))
 
     @abstractmethod
-    def distance(self, local: Tensor) -> tuple[Tensor, Tensor]:
-        """Signed distance to the surface, positive in front, and its weight, at camera points (3, ...)."""
+    def integrate(self, corners: Tensor, chosen: Tensor, sums: Tensor, weights: Tensor) -> None:
+        """Add weighted signed distances, positive in front, and their weights, to the chosen (K,) blocks.
+
+        Args:
+            corners: (3, N) the lattice point of each block's first voxel.
+            sums, weights: (N + 1, BLOCK_VOXELS).
+        """
 
     @abstractmethod
-    def opinion(self, local: Tensor, pixel: Tensor, normals: Tensor) -> Opinion:
-        """On vertices (3, V) in the camera's frame, which lie on `pixel` and have world normals (3, V)."""
+    def vote(self, vertices: Tensor, normals: Tensor, voxels: Tensor, tallies: Tensor) -> None:
+        """Add the view's say on vertices (3, V), which have normals (3, V) and voxel sizes (V,).
+
+        Args:
+            tallies: (7, V) the fields of `Votes`, with colours weighted, and then those weights.
+        """
 
     def cropped(self, image: Tensor) -> Tensor:
         return pad(image[self._window], (1, 1, 1, 1))
@@ -90,7 +92,7 @@ class Observation(ABC):
         inverse, slope_x, slope_y = (
             pick(values, pixel) for values in (self.inverse_depth, self._slope_x, self._slope_y)
         )
-        spacing = inverse * (0.75 * BLOCK * self.voxel)
+        spacing = inverse * (0.75 * BLOCK * self.grid.voxel)
         across = (slope_x.abs() / inverse).add_(1 / camera.fx).div_(spacing).ceil_()
         down = (slope_y.abs() / inverse).add_(1 / camera.fy).div_(spacing).ceil_()
 
@@ -110,47 +112,44 @@ class Observation(ABC):
         local = torch.stack([x * depth, y * depth, depth])
         return transform(np.linalg.inv(camera.world_to_camera), local)
 
-    def to_camera(self, points: Tensor) -> Tensor:
-        return transform(self.camera.world_to_camera, points)
-
-    def project(self, local: Tensor) -> tuple[Tensor, Tensor]:
-        """Pixel coordinates of points (3, ...) in the camera's frame."""
-        inverse = local[2].clamp(min=1e-9).reciprocal_()
-        column = (local[0] * inverse).mul_(self.camera.fx).add_(self.camera.cx)
-        return column, inverse.mul_(local[1]).mul_(self.camera.fy).add_(self.camera.cy)
-
-    def pixel_at(self, column: Tensor, row: Tensor) -> Tensor:
-        """Flat indices into the cropped maps."""
-        row = row.clamp(0, self.camera.height - 1).long()
-        return column.clamp(0, self.camera.width - 1).long().add_(row, alpha=self.camera.width)
-
-    def colors_at(self, column: Tensor, row: Tensor) -> Tensor:
-        """(3, V) colours of the nearest pixels."""
-        _, height, width = self._color.shape
-        row, column = (row - 1).clamp_(0, height - 1).long(), (column - 1).clamp_(0, width - 1).long()
-        return pick_columns(self._color, column.add_(row, alpha=width))
-
 
 class RayObservation(Observation):
-    """The published fusion: the nearest pixel's depth, distance along the ray, and every pixel alike."""
+    """The published fusion: the nearest pixel's depth, distance along the ray, and every pixel alike.
 
-    def __init__(self, view: DepthMap, voxel: float, params: MeshParams) -> None:
-        super().__init__(view, voxel, params)
-        self._depth = self.cropped(view.depth)
+    Its grid is not stretched.
+    """
+
+    def __init__(self, view: DepthMap, grid: Grid, params: MeshParams) -> None:
+        super().__init__(view, grid, params)
+        self._depth, self._truncation = self.cropped(view.depth), params.truncation_voxels * grid.voxel
         if params.use_depth_filter:
             self._depth *= self.solid
 
-    def _along_ray(self, local: Tensor, pixel: Tensor) -> tuple[Tensor, Tensor]:
-        depth = pick(self._depth, pixel)
-        length = (local[0] * local[0]).addcmul_(local[1], local[1]).addcmul_(local[2], local[2]).sqrt_()
-        distance = (depth / local[2].clamp(min=1e-9)).sub_(1).mul_(length)
-        weight = (distance + self.truncation).sign_().clamp_(min=0).mul_(depth.sign_())
-        return distance.clamp_(-self.truncation, self.truncation), weight
+    def _along_ray(self, points: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The truncated distance, its weight and the pixel of world points (3, ...)."""
+        camera = self.camera
+        x, y, z = camera.torch_project(points)
+        pixel = (
+            x.clamp(0, camera.width - 1).long().add_(y.clamp(0, camera.height - 1).long(), alpha=camera.width)
+        )
+        depth = pick(self._depth, pixel) * (z > 0)
+        length = x.sub_(camera.cx).div_(camera.fx).square_().add_(y.sub_(camera.cy).div_(camera.fy).square_())
+        distance = (depth - z).mul_(length.clamp_(max=1e12).add_(1).sqrt_())
+        weight = (distance + self._truncation).sign_().clamp_(min=0).mul_(depth.sign_())
+        return distance.clamp_(-self._truncation, self._truncation), weight, pixel
 
-    def distance(self, local: Tensor) -> tuple[Tensor, Tensor]:
-        return self._along_ray(local, self.pixel_at(*self.project(local)))
+    def integrate(self, corners: Tensor, chosen: Tensor, sums: Tensor, weights: Tensor) -> None:
+        offsets = block_offsets(BLOCK, sums.device)[:, None] * self.grid.voxel
+        for part in chunks(len(chosen), BLOCK_VOXELS, sums.device):
+            distance, weight, _ = self._along_ray(corners[:, chosen[part], None] + offsets)
+            sums.index_add_(0, chosen[part], distance.mul_(weight))
+            weights.index_add_(0, chosen[part], weight)
 
-    def opinion(self, local: Tensor, pixel: Tensor, normals: Tensor) -> Opinion:
-        distance, weight = self._along_ray(local, pixel)
-        support = weight * (distance < self.truncation)
-        return Opinion(distance, support, weight - support)
+    def vote(self, vertices: Tensor, normals: Tensor, voxels: Tensor, tallies: Tensor) -> None:
+        for part in chunks(len(voxels), 2, voxels.device):
+            distance, weight, pixel = self._along_ray(vertices[:, part])
+            support = weight * (distance < self._truncation)
+            closeness = (distance / voxels[part]).square_().clamp_(max=50).mul_(-0.5).exp_()
+            share = (closeness + 0.01) * support + 1e-8
+            colors = pick_columns(self.colors, pixel) * share
+            tallies[:, part] += torch.stack([*colors, closeness * support, support, weight - support, share])

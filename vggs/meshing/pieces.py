@@ -5,24 +5,39 @@ from torch import Tensor
 
 from vggs.arguments.meshing import MeshParams
 from vggs.meshing.blocks import around, find, pack
-from vggs.meshing.indexing import pick, pick_columns, true_at
+from vggs.meshing.indexing import chunks, pick, pick_columns, true_at
 from vggs.meshing.trimming import VotedMesh
 
 _BESIDE_VOXELS = 16
+"""A fragment within about this distance of a kept piece is beside it."""
 
 
 def label_pieces(faces: Tensor, vertex_count: int) -> Tensor:
     """(V,) the lowest vertex of each vertex's piece, by hooking trees together and flattening them."""
     labels = torch.arange(vertex_count, device=faces.device)
-    one, other = faces[:, 0].repeat(2), faces[:, 1:].T.flatten()
-    while len(one):
-        labels.scatter_reduce_(0, torch.maximum(one, other), torch.minimum(one, other), "amin")
-        while not torch.equal(above := pick(labels, labels), labels):
-            labels = above
-        one, other = pick(labels, one), pick(labels, other)
-        apart = true_at(one != other)
-        one, other = pick(one, apart), pick(other, apart)
+    for part in chunks(len(faces), 1, faces.device):
+        one, other = faces[part, 0].repeat(2), faces[part, 1:].T.flatten()
+        low, high = int(faces[part].min()), int(faces[part].max()) + 1
+        while len(one):
+            one, other = _roots(labels, one), _roots(labels, other)
+            apart = true_at(one != other)
+            one, other = pick(one, apart), pick(other, apart)
+            labels.scatter_reduce_(0, torch.maximum(one, other), torch.minimum(one, other), "amin")
+            _flatten(labels, slice(low, high))
+    _flatten(labels, slice(None))
     return labels
+
+
+def _roots(labels: Tensor, vertices: Tensor) -> Tensor:
+    vertices = pick(labels, vertices)
+    while not torch.equal(above := pick(labels, vertices), vertices):
+        vertices = above
+    return vertices
+
+
+def _flatten(labels: Tensor, span: slice) -> None:
+    while not torch.equal(above := pick(labels, labels[span]), labels[span]):
+        labels[span] = above
 
 
 def without_floaters(mesh: VotedMesh, voxel: float, params: MeshParams) -> VotedMesh:

@@ -1,8 +1,8 @@
 """The depth range and the voxel size, from the data and the memory at hand."""
 
 import math
-import os
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,11 +12,15 @@ from torch.nn.functional import pad
 from vggs.arguments.meshing import MeshParams
 from vggs.meshing.background import surroundings_depth
 from vggs.meshing.depth_map import DepthMap
+from vggs.meshing.grid import Grid
+from vggs.scene.subject import find_subject
 from vggs.scene.surface import STEEPEST_SLOPE
+from vggs.utils.devices import total_memory
 from vggs.utils.errors import VggsError
 from vggs.utils.log import log
 
 _SAMPLES_PER_VIEW = 10_000
+"""The pixels that the choices are made from."""
 _SKY = 12.0
 """Depth this many times that of the nearest fifth of the pixels is sky, or as good as."""
 _AREA_BUDGET = 4.0
@@ -24,18 +28,20 @@ _AREA_BUDGET = 4.0
 _ALWAYS_KEPT = 0.85
 """The nearest share of the pixels, which the budget never cuts: the voxel grows instead."""
 _PIXELS_PER_VOXEL = 1.1
+"""On the subject."""
 _FULL_DETAIL_PIXELS = 600_000
 """Depth is seldom sharp to the pixel in larger maps, so there a voxel spans more of them."""
 _FINEST_DISPARITY_PX = 0.15
+"""No voxel is finer than the depth that shifts a point by this much between the outermost cameras."""
 _NARROW_PIXELS_PER_VOXEL = 2.5
+"""The most that this rule asks for."""
 _CELLS_PER_PIXEL = 1.25
 """The mesh gets at most this many voxel-sized patches for each pixel of all the maps."""
-_FEWEST_TRIANGLES = 1000
 _GRID_REACH = 1 << 19
 """Voxels from the origin that single precision can still divide."""
-_WIDEST_TRUNCATION = 32
 _BYTES_PER_PIXEL = 100
-_BYTES_PER_CELL = 1000
+"""Peak memory for each pixel of the depth maps."""
+_BYTES_PER_CELL = 250
 """Peak memory for each voxel-sized patch of surface."""
 
 
@@ -114,10 +120,7 @@ def _surface_area(samples: _Samples) -> float:
 
 def memory_bytes(device: torch.device) -> int:
     """What meshing may use: half of the memory, by its total so that the choice is repeatable."""
-    total = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    if device.type == "cuda":
-        total = min(total, torch.cuda.get_device_properties(device).total_memory)
-    return total // 2
+    return total_memory(device) // 2
 
 
 def fitting_stride(views: Sequence[DepthMap]) -> int:
@@ -127,16 +130,6 @@ def fitting_stride(views: Sequence[DepthMap]) -> int:
     if stride > 1:
         log.warning(f"the depth maps are fused at 1/{stride} of their size, to fit in memory")
     return stride
-
-
-def check_params(params: MeshParams) -> None:
-    for name in ("voxel_size", "bounds_voxels", "max_depth", "num_cluster"):
-        if getattr(params, name) == 0:
-            raise VggsError(f"{name} must be more than 0, or unset")
-    if params.max_triangles is not None and params.max_triangles < _FEWEST_TRIANGLES:
-        raise VggsError(f"max_triangles must be {_FEWEST_TRIANGLES} or more, or none")
-    if not 1 <= params.truncation_voxels <= _WIDEST_TRUNCATION:
-        raise VggsError(f"truncation_voxels must be from 1 to {_WIDEST_TRUNCATION}")
 
 
 def _pixels_per_voxel(views: Sequence[DepthMap], depth: float) -> float:
@@ -150,8 +143,8 @@ def _pixels_per_voxel(views: Sequence[DepthMap], depth: float) -> float:
 
 def choose_grid(
     views: Sequence[DepthMap], params: MeshParams, scale: float, bounds: np.ndarray | None
-) -> tuple[float, float, float]:
-    """The voxel size and the depth limit, as given or from the data, and the surface's rough area.
+) -> tuple[Grid, float, float]:
+    """The grid and the depth limit, as given or from the data, and the surface's rough area on the lattice.
 
     All are in the normalised frame.
 
@@ -161,28 +154,47 @@ def choose_grid(
     """
     sampled = [_sample_view(index, view) for index, view in enumerate(views)]
     samples = _Samples(*(np.concatenate(values) for values in zip(*sampled, strict=True)))
+    is_open = bounds is None and all(view.mask is None for view in views)
     if params.max_depth:
         max_depth = params.max_depth * scale
     else:
         max_depth = _depth_limit(samples)
-        if params.cut_background and bounds is None and all(view.mask is None for view in views):
+        if params.cut_background and is_open:
             max_depth = min(max_depth, surroundings_depth(views))
         _report_cut(samples, max_depth, scale)
         samples = samples.where(samples.depth <= max_depth)
+    grid = Grid(0.0)
+    if params.plane_fusion and not params.voxel_size and is_open:
+        weights = [
+            (view.depth <= max_depth) * (1.0 if view.weight is None else view.weight) for view in views
+        ]
+        grid = Grid(
+            0.0, find_subject([view.camera for view in views], [view.depth for view in views], weights)
+        )
+    points = torch.from_numpy(samples.points.T)
+    coarseness = grid.coarseness(points).numpy()
+    # Voxels are longer along the radius than across it.
+    samples = samples._replace(points=grid.to_lattice(points).T.numpy(), area=samples.area / coarseness**1.5)
     area, memory = _surface_area(samples), memory_bytes(views[0].depth.device)
-    smallest = math.sqrt(area * _BYTES_PER_CELL * max(1, params.truncation_voxels / 4) / memory)
-    smallest = max(smallest, float(np.abs(samples.points).max()) / _GRID_REACH)
+    smallest = max(
+        math.sqrt(area * _BYTES_PER_CELL / memory), float(np.abs(samples.points).max()) / _GRID_REACH
+    )
     if params.voxel_size:
         if params.voxel_size * scale < smallest:
             raise VggsError(
-                f"voxel_size {params.voxel_size:g} is too fine for this scene and the "
+                f"voxel_size {params.voxel_size:g} is too fine: the mesh itself would not fit in the "
                 f"{memory / 2**30:.1f} GB that meshing may use; "
                 f"use {1.01 * smallest / scale:.3g} or more, or leave it unset"
             )
-        return params.voxel_size * scale, max_depth, area
-    voxel = np.median(samples.width) * _pixels_per_voxel(views, float(np.median(samples.depth)))
-    voxel = max(voxel, math.sqrt(area / (_CELLS_PER_PIXEL * samples.pixels.sum())))
+        return Grid(params.voxel_size * scale), max_depth, area
     if bounds is not None and params.bounds_voxels:
-        # Far below a pixel's size, a finer grid only costs more.
-        voxel = max(voxel / 2, np.ptp(bounds, axis=0).max() / params.bounds_voxels)
-    return float(max(voxel, smallest)), max_depth, area
+        voxel = np.ptp(bounds, axis=0).max() / params.bounds_voxels
+        if voxel < smallest:
+            log.warning(
+                f"the voxel is {smallest / voxel:.2f} times what --bounds_voxels asks, to fit in memory"
+            )
+    else:
+        subject = samples.where(coarseness == coarseness.min()) if (coarseness == 1).any() else samples
+        voxel = np.median(subject.width) * _pixels_per_voxel(views, float(np.median(subject.depth)))
+        voxel = max(voxel, math.sqrt(area / (_CELLS_PER_PIXEL * samples.pixels.sum())))
+    return replace(grid, voxel=float(max(voxel, smallest))), max_depth, area

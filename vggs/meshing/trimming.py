@@ -6,11 +6,12 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from vggs.meshing.indexing import pick, pick_columns, true_at
+from vggs.meshing.indexing import chunks, pick, pick_columns, true_at
 from vggs.meshing.observation import Observation
 from vggs.meshing.votes import Votes, count_votes
 
 _BISECTIONS = 3
+"""A border is placed to within a voxel over 2 to this power."""
 _MAJORITY = 1.5
 """Opposition must outweigh support by this much: one view against another leaves no hole."""
 
@@ -19,17 +20,21 @@ class VotedMesh(NamedTuple):
     vertices: Tensor
     """(3, V) in the normalised frame."""
     faces: Tensor
-    """(F, 3)."""
+    """(F, 3) int32."""
     votes: Votes
 
     def with_faces(self, keep: Tensor) -> "VotedMesh":
         """Only the faces where `keep` (F,) is true, and their vertices."""
         faces = self.faces.index_select(0, true_at(keep))
-        used = keep.new_zeros(self.vertices.shape[1]).index_fill_(0, faces.flatten(), True)
+        used = keep.new_zeros(self.vertices.shape[1])
+        for part in chunks(len(faces), 3, faces.device):
+            used.index_fill_(0, faces[part].flatten().long(), True)
         index = true_at(used)
         colors, *tallies = self.votes
         votes = Votes(pick_columns(colors, index), *(pick(tally, index) for tally in tallies))
-        return VotedMesh(pick_columns(self.vertices, index), pick(used.cumsum(0) - 1, faces), votes)
+        return VotedMesh(
+            pick_columns(self.vertices, index), pick(used.cumsum(0, dtype=torch.int32) - 1, faces), votes
+        )
 
 
 def _accepted(votes: Votes) -> Tensor:

@@ -28,7 +28,7 @@ def vertex_normals(vertices: Tensor, faces: Tensor) -> Tensor:
     """(3, V) unit normals of vertices (3, V), from their faces (F, 3) by area."""
     normals = torch.zeros_like(vertices)
     for part in chunks(len(faces), 3, faces.device):
-        corners = faces[part].T.contiguous()
+        corners = faces[part].T.long().contiguous()
         first, second, third = (pick_columns(vertices, corner) for corner in corners)
         u, v = second.sub_(first), third.sub_(first)
         areas = torch.stack([u[i] * v[j] - u[j] * v[i] for i, j in ((1, 2), (2, 0), (0, 1))])
@@ -39,18 +39,8 @@ def vertex_normals(vertices: Tensor, faces: Tensor) -> Tensor:
 
 def count_votes(views: Sequence[Observation], vertices: Tensor, normals: Tensor) -> Votes:
     """Ask every view about vertices (3, V) with normals (3, V)."""
-    colors = torch.zeros_like(vertices)
-    confidence, support, opposition, color_weight = vertices.new_zeros(4, vertices.shape[1])
-    for part in chunks(vertices.shape[1], 2, vertices.device):
-        for view in views:
-            local = view.to_camera(vertices[:, part])
-            column, row = view.project(local)
-            opinion = view.opinion(local, view.pixel_at(column, row), normals[:, part])
-            closeness = (opinion.distance / view.voxel).square_().clamp_(max=50).mul_(-0.5).exp_()
-            confidence[part].addcmul_(closeness, opinion.support)
-            support[part] += opinion.support
-            opposition[part] += opinion.opposition
-            share = closeness.add_(0.01).mul_(opinion.support).add_(1e-8)
-            colors[:, part].addcmul_(view.colors_at(column, row), share)
-            color_weight[part] += share
-    return Votes(colors.div_(color_weight), confidence, support, opposition.abs_())
+    grid, tallies = views[0].grid, vertices.new_zeros(7, vertices.shape[1])
+    voxels = grid.coarseness(vertices) * grid.voxel
+    for view in views:
+        view.vote(vertices.contiguous(), normals.contiguous(), voxels, tallies)
+    return Votes(tallies[:3].div_(tallies[6].clamp_(min=1e-20)), tallies[3], tallies[4], tallies[5].abs_())

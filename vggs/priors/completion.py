@@ -1,6 +1,5 @@
 """The prior stage: stereo for the views that have no prior, and normals for priors without."""
 
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from vggs.arguments import Settings
@@ -19,7 +18,7 @@ def complete_priors(scene: Scene, settings: Settings, device: "torch.device") ->
         from vggs.priors.stereo import stereo_priors
 
         matched = zip(scene.views, stereo_priors(scene, settings.matching, device), strict=True)
-        lacking = {view.name: replace(prior, origin="stereo") for view, prior in matched if not view.prior}
+        lacking = {view.name: prior for view, prior in matched if not view.prior}
         if priors:
             log.warning(f"no prior files for {some_of(list(lacking))}: their depth comes from stereo")
         priors |= lacking

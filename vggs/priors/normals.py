@@ -4,10 +4,12 @@ from dataclasses import replace
 
 import cv2
 import numpy as np
+import torch
 
 from vggs.arguments.priors import PriorParams
 from vggs.priors.metric3d import open_metric3d
 from vggs.scene.camera import Camera
+from vggs.scene.surface import tangent_planes
 from vggs.scene.views import Prior, Scene
 from vggs.stereo.alignment import align_to_points
 from vggs.utils.log import log
@@ -54,27 +56,24 @@ def remove_shift(prior: Prior, camera: Camera, points: np.ndarray) -> np.ndarray
 
     A scale leaves normals alone, but a shift tilts them.
     """
-    alignment = align_to_points(prior, camera, points)
-    if alignment is None or not alignment.convincing:
+    fit = align_to_points(prior, camera, points)
+    if fit is None or not fit.convincing:
         return prior.depth
-    depth = alignment.scale * prior.depth + alignment.shift
+    depth = fit.alignment.w * prior.depth + fit.alignment.q
     return np.maximum(depth, 0.05 * np.median(np.abs(depth)))
 
 
 def depth_normals(depth: np.ndarray, camera: Camera) -> np.ndarray:
     """Unit normals (h, w, 3), facing the camera, of a positive depth map that covers the whole photo."""
     camera = camera.resized(depth.shape[1], depth.shape[0]).reduced(max(1, max(depth.shape) / _MAX_SIDE))
-    # On a plane n . X = -d, inverse depth is -(n . ray) / d: linear in the ray, with the normal as its slope.
     inverse = (np.median(depth) / depth).astype(np.float32)
     inverse = cv2.resize(inverse, (camera.width, camera.height), interpolation=cv2.INTER_AREA)
-    slope_x, slope_y = _slope(inverse, 1) * camera.fx, _slope(inverse, 0) * camera.fy
-    rays = camera.rays()
-    normal = -np.stack([slope_x, slope_y, inverse - slope_x * rays[..., 0] - slope_y * rays[..., 1]], -1)
-    return (normal / np.linalg.norm(normal, axis=-1, keepdims=True)).astype(np.float32)
+    level, slope_x, slope_y = map(torch.from_numpy, (inverse, _slope(inverse, 1), _slope(inverse, 0)))
+    return tangent_planes(level, slope_x, slope_y, camera)[:3].permute(1, 2, 0).contiguous().numpy()
 
 
 def _slope(values: np.ndarray, axis: int) -> np.ndarray:
-    """The derivative per pixel. The median keeps a step in depth from tilting the pixels beside it."""
+    """The derivative per pixel. The median keeps a blurred step from tilting the pixels beside it."""
     if values.shape[axis] < 2:
         return np.zeros_like(values)
     return cv2.medianBlur(np.ascontiguousarray(np.gradient(values, axis=axis)), 5)

@@ -74,5 +74,5 @@ def _alignments(scene: Scene, points: Sequence[np.ndarray]) -> list[Alignment | 
             alignments.append(Alignment(1.0, 0.0))
         else:
             fit = align_to_points(view.prior, view.camera, own)
-            alignments.append(Alignment(fit.scale, fit.shift) if fit and fit.convincing else None)
+            alignments.append(fit.alignment if fit and fit.convincing else None)
     return alignments

@@ -64,6 +64,9 @@ def prepare(run: Run, settings: Settings, recipe: Recipe) -> Prepared:
     settled = read_settled(run.folder.scene)
     scene = normalize(_placed(loaded, settled, source, settings), settings.scene)
 
+    if settings.matching.dense_calibration:
+        run.record.discard("priors")
+        return Prepared(scene, settled, recipe)
     run.ensure(
         "priors",
         recipe.priors,

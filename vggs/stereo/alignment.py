@@ -4,34 +4,38 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from vggs.method.alignment import Alignment
 from vggs.scene.camera import Camera
 from vggs.scene.overlap import thinned
-from vggs.scene.views import Prior, Scene
+from vggs.scene.views import Prior
 from vggs.stereo.neighbours import MIN_POINTS
 
-RELIABLE = 2.0
-"""Confidence above this is reliable, on VGGT's scale."""
 _TOLERANCE = 0.02
 """Of the depth: how far a prior that is right may be from a known point."""
 _MIN_SHARE = 0.2
+"""Of the known points in view, most of which may be hidden."""
 _TRIALS = 256
+"""Lines through one or two random pairs."""
 _SHIFT_RIDGE = 10.0
+"""How hard the shift is held towards 0, in variances of the noise."""
 
 
 @dataclass(frozen=True)
-class Alignment:
-    """depth = scale * prior + shift."""
-
-    scale: float
-    shift: float
-    share: float = 1.0
+class RobustFit:
+    alignment: Alignment
+    share: float
     """Of the known depths, how many it explains."""
-    count: int = 0
+    count: int
     """The same, as a number."""
 
     @property
+    def explains_most(self) -> bool:
+        """Of the points that are not hidden, that is."""
+        return self.share >= _MIN_SHARE
+
+    @property
     def convincing(self) -> bool:
-        return self.scale > 0 and self.share >= _MIN_SHARE
+        return self.alignment.w > 0 and self.explains_most
 
 
 def sample(values: np.ndarray, camera: Camera, points: np.ndarray) -> np.ndarray:
@@ -41,7 +45,7 @@ def sample(values: np.ndarray, camera: Camera, points: np.ndarray) -> np.ndarray
     return values[rows, columns]
 
 
-def align_to_points(prior: Prior, camera: Camera, points: np.ndarray) -> Alignment | None:
+def align_to_points(prior: Prior, camera: Camera, points: np.ndarray) -> RobustFit | None:
     """None if too few of the points (N, 3) are in view. Hidden and wrong ones do no harm."""
     points = thinned(points[camera.in_frustum(points)])
     points = points[sample(prior.confidence, camera, points) > 0]
@@ -50,7 +54,7 @@ def align_to_points(prior: Prior, camera: Camera, points: np.ndarray) -> Alignme
     return fit_robustly(sample(prior.depth, camera, points).astype(float), camera.project(points)[1])
 
 
-def fit_robustly(prior: np.ndarray, depth: np.ndarray) -> Alignment:
+def fit_robustly(prior: np.ndarray, depth: np.ndarray) -> RobustFit:
     """The line through most pairs (N,). Its scale is negative only if no positive one comes close."""
     first, second = np.random.default_rng(0).integers(len(prior), size=(2, _TRIALS))
     run = prior[first] - prior[second]
@@ -73,36 +77,9 @@ def fit_robustly(prior: np.ndarray, depth: np.ndarray) -> Alignment:
         ridge = np.diag([0, _SHIFT_RIDGE * noise * weighted[1] @ design[:, 1]])
         scale, shift = np.linalg.solve(weighted @ design + ridge, weighted.sum(1))
     explained = _agreement(scale * prior + shift, depth) > 0
-    return Alignment(float(scale), float(shift), float(explained.mean()), int(explained.sum()))
+    return RobustFit(Alignment(float(scale), float(shift)), float(explained.mean()), int(explained.sum()))
 
 
 def _agreement(estimate: np.ndarray, depth: np.ndarray) -> np.ndarray:
     """Tukey's biweight of the relative error."""
     return (1 - ((estimate / depth - 1) / _TOLERANCE) ** 2).clip(0) ** 2
-
-
-def shared_alignment(alignments: list[Alignment]) -> Alignment:
-    """A multi-view prior has one scale for all its views; this is the others' estimate of it."""
-    scale, shift = np.median([(found.scale, found.shift) for found in alignments], 0)
-    return Alignment(float(scale), float(shift))
-
-
-def metric_scale(scene: Scene, priors: list[Prior], neighbours: list[tuple[int, ...]]) -> float | None:
-    """The factor to this frame if the priors were matched from these cameras, as stereo's are, else None.
-
-    Such priors mark what they filled in, and agree with each other as they stand.
-    """
-    if not all((prior.confidence == 0).any() for prior in priors):
-        return None
-    for scale in dict.fromkeys([1.0, scene.frame.scale]):
-        errors = []
-        for view, prior, others in zip(scene.views, priors, neighbours, strict=True):
-            cloud = view.camera.resized(*prior.depth.shape[::-1]).unproject(scale * prior.depth)
-            points = thinned(cloud[prior.confidence > RELIABLE])
-            for other in others[:1]:
-                camera = scene.views[other].camera
-                seen = points[camera.in_frustum(points)]
-                errors.append(scale * sample(priors[other].depth, camera, seen) / camera.project(seen)[1] - 1)
-        if errors and np.mean(np.abs(np.concatenate([*errors, [1]])) < _TOLERANCE / 4) > 0.5:
-            return scale
-    return None

@@ -8,8 +8,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from vggs.stereo.level import Measures, Sheet
-from vggs.stereo.planes import AXES, Pairs, cut_pixels, dilated, ends, joined, nearest, pooled
+from vggs.stereo.level import PlaneMap
+from vggs.stereo.planes import AXES, Pairs, cut_pixels, ends, joined, nearest, pooled
+from vggs.utils.filters import dilated
 
 _LABELLED_PIXELS = 400_000
 """Pieces are found on the host, in maps of about this size."""
@@ -22,36 +23,38 @@ _REACH = 0.06
 _LARGE_PIECE = 400.0
 """In trusted pixels. The largest piece that unrelated photos were seen to match had 140."""
 _SMALL_PIECE = 8.0
+"""In trusted pixels. A smaller piece never counts."""
 _LEAST_VOUCHED = 0.2
+"""Of a piece."""
 
 
-def confirmed(sheet: Sheet, measures: Measures) -> Tensor:
+def confirmed(own: PlaneMap) -> Tensor:
     """(H, W) bool: trusted pixels, without the patches that match by chance.
 
     Chance makes only small pieces of surface, so a small one counts only at the depths of large ones nearby.
     """
-    links = joined(sheet.planes)
+    links, measures = joined(own.planes), own.measures
     mass = _mass_of_pieces(cut_pixels(links), measures.trust * (pooled(measures.trust[None], 3)[0] > 0.5))
     large = mass > min(_LARGE_PIECE, 0.04 * mass.numel())
-    disparity = sheet.planes[0]
+    disparity = own.planes[0]
     spans = _coarse(
         torch.stack([torch.where(large, disparity, 0), torch.where(large, -disparity, -math.inf)])
     )
-    highest, lowest = nearest(dilated(spans, 2 * _GAP_CELLS), sheet.camera)
+    highest, lowest = nearest(dilated(spans, 2 * _GAP_CELLS), own.camera)
     cores = large | ((mass > _SMALL_PIECE) & (disparity < 1.02 * highest) & (disparity > -0.98 * lowest))
     return flood(cores, links, 4) & (measures.trust > 0.3)
 
 
-def surface_extent(sheet: Sheet, measures: Measures, vouched: Tensor, margin_px: int) -> Tensor:
+def surface_extent(own: PlaneMap, vouched: Tensor, margin_px: int) -> Tensor:
     """(H, W) bool: the `vouched` (H, W) pixels, the gaps between them, a margin, and more where safe."""
-    links = joined(sheet.planes)
+    links, measures = joined(own.planes), own.measures
     near = dilated(_coarse(vouched[None].float()) > 0, _GAP_CELLS)
-    between = nearest((~dilated(~near, _GAP_CELLS + 1)).float(), sheet.camera)[0] > 0
+    between = nearest((~dilated(~near, _GAP_CELLS + 1)).float(), own.camera)[0] > 0
     # A textured pixel that no neighbour sees had no chance to match; a plain one may be sky.
-    unseen = (measures.exposure < 0.5) & dilated(measures.texture > 0.6, 2)
-    if sheet.mask is not None:
-        unseen |= sheet.mask
-    calm = ~dilated(cut_pixels(links), 3) & (sheet.firmness > 0.05)
+    unseen = (measures.visibility < 0.5) & dilated(measures.texture > 0.6, 2)
+    if own.mask is not None:
+        unseen |= own.mask
+    calm = ~dilated(cut_pixels(links), 3) & (own.confidence > 0.05)
     allowed = dilated(vouched, margin_px) | ((between | (unseen & calm)) & (measures.conflict < 0.75))
     reached = flood(vouched, within(links, allowed), round(_REACH * max(vouched.shape)))
     # A piece that is nearly all guesswork goes, with the few matches that it grew from.

@@ -1,20 +1,21 @@
 """What an aligned prior says about one level of a view's pyramid."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from vggs.scene.camera import Camera
+from vggs.method.alignment import Alignment
 from vggs.scene.views import Prior
-from vggs.stereo.alignment import Alignment
+from vggs.stereo.level import Level, PlaneMap
 from vggs.stereo.planes import (
     AXES,
     Pairs,
     continuity,
-    dilated,
     ends,
     nearest,
     padded,
@@ -23,17 +24,46 @@ from vggs.stereo.planes import (
     resized,
     with_slopes,
 )
+from vggs.utils.filters import dilated
 
+RELIABLE = 2.0
+"""Confidence above this is reliable, on VGGT's scale."""
 _FARTHEST = 1e3
+"""In the normalised frame, and its inverse is the nearest depth."""
 _MOST_PIXELS = 2.5e6
+"""A larger prior is reduced."""
 _SHORTEST_SIDE = 8
-_TETHER_COST = 0.3
+"""A smaller prior is enlarged, so that it has bends to measure."""
+_STRAY_COST = 0.5
+"""In units of correlation, for a plane outside the band of an accurate prior."""
+_CONFIDENCE_PERCENTILES = 5, 90
+"""What counts as a map's low and high confidence."""
+_CONFIDENCE_SHARE = 0.15
+"""Of the high confidence's excess over `RELIABLE`: how far above the low one a surface begins."""
+_LARGEST_CORRECTION = 0.025
+"""Of the depth. A match that is farther from the prior does not bend it."""
+_JUDGED_CELLS = 24
+"""Along the longer side. A prior is judged after a correction that is smooth over a few of these."""
+_JUDGED_TOLERANCES = 0.02, 0.005, 0.003
+"""Of that correction's rounds."""
+_ACCURATE_SHARE, _ACCURATE_PX = 0.002, 0.1
+"""A prior predicts a match if it is within this share of the depth, plus this much disparity."""
+_MISSES = 0.28, 0.42
+"""The shares of the matches that a prior may miss and count fully, and at which it ceases to count."""
+_CELLS_NEARBY = 48
+"""Along the longer side; a few of these are around a pixel."""
+_FEW_MATCHES = 0.005
+"""A view with this mean evidence judges its prior by half."""
+_SPARSE = 0.05
+"""Matches of this mean evidence judge a prior by half."""
 _SHARPENING = 0.2
 """A prior's pixel is a mean over its area, which rounds every ridge; this much of its bend is given back."""
-# Steps and bends of the prior's depth, in widths of its own pixel on the surface.
 _MIXED_STEP = 5.0
+"""A prior's pixel with such a step to both sides mixes two surfaces. Like the next two, in its own widths."""
 _EDGE_STEP = 4.0
+"""Pixels of the prior this far apart in depth are half joined."""
 _EDGE_BEND = 6.0
+"""Where the prior bends more, it is not interpolated."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +80,8 @@ class Guide:
     """In [0, 1]: the prior reliably joins the two pixels."""
     blur_px: int
     """How far the prior smears an edge."""
+    believed: Tensor
+    """(H, W) bool: the prior is confident of a surface, and the photos bear it out where they can."""
 
     def expectation(
         self, disparity: Tensor, evidence: Tensor, cells: int, tolerances: tuple[float, ...]
@@ -61,26 +93,13 @@ class Guide:
             cells: along the longer side; the fit is smooth over a few.
             tolerances: for each round of reweighting, the share of the depth at which a pixel counts half.
         """
-        cell = max(1, max(disparity.shape) // cells)
-        stride = max(1, cell // 6)
-        maps = disparity - self.planes[0], evidence * self.reliability, self.planes[0]
-        error, weight, scale = (values[::stride, ::stride] for values in maps)
-        fit = error.new_zeros(1, 1)
-        for share in tolerances:
-            robust = weight / (1 + ((error - resampled(fit, error.shape)) / (share * scale + 0.1)).square())
-            sums = functional.avg_pool2d(
-                torch.stack([robust * error, robust]), cell // stride, ceil_mode=True
-            )
-            near = pooled(pooled(sums, 1), 1)
-            sums = near + 0.02 * pooled(pooled(near, 3), 3)
-            fit = sums[0] / (sums[1] + 1e-5)
-        expected = (self.planes[0] + resampled(fit, disparity.shape)).clamp_min(1e-3)
+        expected = _corrected(self.planes[0], disparity, evidence * self.reliability, cells, tolerances)
         return torch.cat([expected[None], self.planes[1:]])
 
-    def tether(self, expected: Tensor) -> Tensor:
+    def band(self, expected: Tensor) -> Tensor:
         """(3, H, W) the lowest and highest disparity that is expected nearby, and the cost of straying."""
         low, high = -dilated(-expected, self.blur_px), dilated(expected, self.blur_px)
-        return torch.stack([low, high, _TETHER_COST * self.given])
+        return torch.stack([low, high, _STRAY_COST * self.given])
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,18 +108,28 @@ class AlignedPrior:
     """(h, w) in the scene's units."""
     confidence: Tensor
     """(h', w')."""
+    confident: float
+    """The least confidence that marks a surface, and not sky."""
+    shared: Tensor
+    """(h'', w'') 1 where another view's prior has the same surface."""
 
     @classmethod
     def of(cls, prior: Prior, alignment: Alignment, device: torch.device) -> "AlignedPrior":
-        depth = alignment.scale * torch.tensor(prior.depth, device=device) + alignment.shift
+        depth = alignment.w * torch.tensor(prior.depth, device=device) + alignment.q
         shrink = min(1, math.sqrt(_MOST_PIXELS / depth.numel()))
         depth = resampled(depth, [max(_SHORTEST_SIDE, round(side * shrink)) for side in depth.shape])
         # A negative shift can put the nearest pixels behind the camera.
         depth = depth.clamp(min=0.02 * depth.clamp(0, _FARTHEST).mean()).clamp(1 / _FARTHEST, _FARTHEST)
-        return cls(1 / depth, torch.tensor(prior.confidence, device=device))
+        return cls(
+            1 / depth,
+            torch.tensor(prior.confidence, device=device),
+            least_confidence(prior.confidence),
+            depth.new_zeros(1, 1),
+        )
 
-    def guide(self, camera: Camera, unit: float) -> Guide:
+    def guide(self, own: PlaneMap) -> Guide:
         """Smooth interpolation where the prior is smooth; beside an edge, the plane of its nearest pixel."""
+        camera, unit = own.camera, own.unit
         size, magnification = (camera.height, camera.width), camera.width / self.inverse_depth.shape[1]
         disparity = self.inverse_depth * (unit / magnification)
         footprint = disparity * (magnification / camera.fx)
@@ -121,12 +150,85 @@ class AlignedPrior:
         given = resampled((self.confidence > 0).float(), size)
         unmixed = _below(torch.minimum(gentler_step, bend), _MIXED_STEP)
         reliability = nearest(unmixed[None], camera)[0] * given
+        # A reflection matches as well as paint does, but lies behind the surface.
+        reflected = own.planes[0] < (1 - _LARGEST_CORRECTION) * planes[0]
+        reflected &= nearest(self.shared[None], camera)[0] > 0.5
+        given *= _accuracy(planes[0], own.planes[0], own.evidence * reliability * ~reflected)
+        reliability *= given
+        believed = (resampled(self.confidence, size) >= 0.999 * self.confident) & (given > 0.5)
         blur = max(1.0, magnification)
         whole = [
             link * torch.minimum(*ends(reliability, axis))
             for axis, link in zip(AXES, continuity(planes, blur), strict=True)
         ]
-        return Guide(planes, given, reliability, resampled(1 / (1 + bend.square()), size), whole, round(blur))
+        return Guide(
+            planes, given, reliability, resampled(1 / (1 + bend.square()), size), whole, round(blur), believed
+        )
+
+
+def compared(priors: Sequence[AlignedPrior | None], level: Level) -> list[AlignedPrior | None]:
+    """The priors, each with the part that the others share."""
+    result = list(priors)
+    for index, (prior, own) in enumerate(zip(priors, level.maps, strict=True)):
+        if prior is None:
+            continue
+        points = own.camera.torch_unproject(1 / resampled(prior.inverse_depth, own.evidence.shape))
+        agreeing, opposing = torch.zeros(2, *own.evidence.shape, device=level.device)
+        for other in own.overlap.neighbours:
+            if (theirs := priors[other]) is not None:
+                height, width = theirs.inverse_depth.shape
+                x, y, depth = level.maps[other].camera.resized(width, height).torch_project(points)
+                there = theirs.inverse_depth[y.clamp(0, height - 1).long(), x.clamp(0, width - 1).long()]
+                seen = (x >= 0) & (x < width) & (y >= 0) & (y < height)
+                agreeing += seen & ((depth * there - 1).abs() < _LARGEST_CORRECTION)
+                opposing += seen & (depth * there < 1 - _LARGEST_CORRECTION)
+        result[index] = replace(prior, shared=(agreeing > opposing).float())
+    return result
+
+
+def least_confidence(confidence: np.ndarray) -> float:
+    """A low percentile, and more only as far as the map has reliable pixels to set the doubtful ones against.
+
+    VGGT gives about 1 everywhere when the photos overlap little.
+    """
+    given = confidence[confidence > 0]
+    low, high = np.percentile(given, _CONFIDENCE_PERCENTILES) if len(given) else (RELIABLE, RELIABLE)
+    return float(min(low + _CONFIDENCE_SHARE * max(high - RELIABLE, 0), RELIABLE))
+
+
+def _corrected(
+    prior: Tensor, disparity: Tensor, evidence: Tensor, cells: int, tolerances: tuple[float, ...]
+) -> Tensor:
+    cell = max(1, max(disparity.shape) // cells)
+    stride = max(1, cell // 6)
+    error, weight, scale = (values[::stride, ::stride] for values in (disparity - prior, evidence, prior))
+    fit = error.new_zeros(1, 1)
+    for share in tolerances:
+        miss = (error - resampled(fit, error.shape)).div_(share * scale + 0.1)
+        robust = weight / (1 + miss.square()) * ((error / scale).abs() < _LARGEST_CORRECTION)
+        sums = _local_sums(torch.stack([robust * error, robust]), cell // stride)
+        fit = sums[0] / (sums[1] + 1e-5)
+    return (prior + resampled(fit, disparity.shape)).clamp_min(1e-3)
+
+
+def _local_sums(values: Tensor, cell: int) -> Tensor:
+    """Maps (C, H, W) averaged over a few cells, with a long tail that reaches into empty regions."""
+    near = pooled(pooled(functional.avg_pool2d(values, cell, ceil_mode=True), 1), 1)
+    return near + 0.02 * pooled(pooled(near, 3), 3)
+
+
+def _accuracy(prior: Tensor, disparity: Tensor, evidence: Tensor) -> Tensor:
+    """(H, W) in [0, 1]: the prior's shape predicts the matches in the view, and those nearby."""
+    expected = _corrected(prior, disparity, evidence, _JUDGED_CELLS, _JUDGED_TOLERANCES)
+    misses = 1 - _below((disparity - expected) / (_ACCURATE_SHARE * expected + _ACCURATE_PX), 1)
+    overall = (evidence * misses).sum() / (evidence.sum() + _FEW_MATCHES * evidence.numel())
+    sums = _local_sums(torch.stack([evidence * misses, evidence]), max(1, max(prior.shape) // _CELLS_NEARBY))
+    nearby = resampled(sums[0] / (sums[1] + _SPARSE), prior.shape)
+    return _fading((overall + nearby) / 2, *_MISSES)
+
+
+def _fading(values: Tensor, full: float, none: float) -> Tensor:
+    return ((values - none) / (full - none)).clamp(0, 1)
 
 
 def _steps(values: Tensor) -> tuple[Tensor, Tensor]:

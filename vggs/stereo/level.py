@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import cv2
@@ -12,41 +12,37 @@ from torch import Tensor
 from torch.nn import functional
 
 from vggs.scene.camera import Camera
+from vggs.scene.pictures import resize_mask, resize_photo
 from vggs.scene.views import View
-from vggs.stereo.kernels import choose_planes, measure_planes
+from vggs.stereo.choosing import choose_planes
+from vggs.stereo.measuring import measure_planes
 from vggs.stereo.neighbours import Overlap
+from vggs.stereo.windows import DISPARITY_STEPS
 
 _MASK_CONTRAST = 1000.0
 """Added to a colour channel inside the mask, so that no window reaches across its edge."""
-_DIRECTIONS = ((1, 0), (0, 1), (-1, 0), (0, -1))
-_DIAGONALS = ((1, 1), (-1, 1), (-1, -1), (1, -1))
-
-Offsets = tuple[tuple[int, int], ...]
-
-
-def rings(straight: Sequence[int], diagonal: Sequence[int]) -> Offsets:
-    """Offsets at these distances along the axes, and at these along the diagonals."""
-    groups = (straight, _DIRECTIONS), (diagonal, _DIAGONALS)
-    return tuple(
-        (x * step, y * step) for steps, directions in groups for step in steps for x, y in directions
-    )
-
-
-_WIDE_WINDOWS = rings((1, 3), (1, 2, 4)), rings((1, 2), (1, 2))
-"""For choosing and for measuring. Wide ones tell a match from chance; narrow ones keep more detail."""
-_NARROW_WINDOWS = rings((1, 3), (1, 2)), rings((1, 2), (1,))
-_VOTERS = rings((1, 3, 8, 20), (2, 5, 11))
+_LOG_LEVELS = (80 * np.log1p(np.arange(256) / 20)).round().astype(np.uint8)
+"""The log colour of each level. An exposure shifts these, and the offset hides the noise of dark pixels."""
+_LARGEST_DISPARITY = 30_000.0
+"""What fits in a word, at `DISPARITY_STEPS` to a pixel."""
+_CHOOSING_TAPS = (1, 1), (2, 0), (1, 3), (4, 3)
+"""A wide window tells a match from chance."""
+_MEASURING_TAPS = (1, 0), (1, 1), (2, 0), (2, 2)
+"""A narrow one keeps more detail."""
+_VOTERS = (1, 0), (2, 2), (4, 0), (5, 5), (10, 0), (14, 14)
+"""The rings of pixels that vote on a pixel's plane."""
 
 
 class Move(NamedTuple):
-    """A plane for each pixel to try: that at an offset, the one offered, or its best so far, changed."""
+    """A plane for each pixel to try: that at an offset, one that is offered, or its best so far, changed."""
 
     right: int = 0
     down: int = 0
     disparity: float = 0.0
     shake_px: float = 0.0
     tilt: float = 0.0
-    offered: bool = False
+    offer: int = 0
+    """Counted from 1."""
 
 
 class Measures(NamedTuple):
@@ -59,50 +55,63 @@ class Measures(NamedTuple):
     trust: Tensor
     """In [0, 1]: a neighbour's photo matches here, and its own surface agrees."""
     conflict: Tensor
-    """In [0, 1]: a neighbour firmly sees past the point."""
-    exposure: Tensor
+    """In [0, 1]: another view confidently sees past the point, or sees it in another colour."""
+    visibility: Tensor
     """In [0, 1]: a neighbour has the point in sight."""
     texture: Tensor
     """In [0, 1]."""
-    accord: Tensor
-    """In [0, 1]: a neighbour's firm surface passes through the point, whatever the photos say."""
+    consistency: Tensor
+    """In [0, 1]: another view's confident surface passes through the point, matched or not."""
 
 
 @dataclass(eq=False)
-class Sheet:
+class PlaneMap:
     """One view at one size."""
 
     camera: Camera
     overlap: Overlap
     colors: Tensor
     """(3, H, W) grey and two colour differences, in grey levels."""
+    log_colors: Tensor
+    """(H, W) int32, as `windows.color_mismatch` reads them."""
     noise: float
     """The variance of grey that noise alone would give."""
     mask: Tensor | None
     planes: Tensor
     """(3, H, W), as in `planes`."""
-    firmness: Tensor
+    confidence: Tensor
     """(H, W) in [0, 1]: how far other pixels and other views may rely on each plane."""
     evidence: Tensor
     """(H, W) in [0, 1]: how sharply the photos fix each plane."""
+    measures: Measures = field(init=False)
+    """The latest."""
 
     @property
     def unit(self) -> float:
         """Disparity times depth."""
         return self.camera.fx * self.overlap.baseline
 
+    @property
+    def depth(self) -> Tensor:
+        return self.unit / self.planes[0]
 
-def resized_image(image: np.ndarray, camera: Camera) -> np.ndarray:
-    return cv2.resize(image, (camera.width, camera.height), interpolation=cv2.INTER_AREA)
+    def transfer(self, other: "PlaneMap") -> np.ndarray:
+        """(4, 4) from (x, y, 1, disparity) here to a multiple of the same there; x and y are indices."""
+        return other._projection() @ np.linalg.inv(self._projection())
+
+    def _projection(self) -> np.ndarray:
+        matrix = np.diag([1, 1, 1, self.unit])
+        matrix[:3, :3] = self.camera.intrinsics - [[0, 0, 0.5], [0, 0, 0.5], [0, 0, 0]]
+        return matrix @ self.camera.world_to_camera
 
 
 @functools.lru_cache(256)
-def _table(rows: tuple[Any, ...], dtype: torch.dtype, device: torch.device) -> tuple[Tensor, int]:
-    return torch.tensor(rows, dtype=dtype, device=device), len(rows)
+def _table(rows: tuple[Any, ...], dtype: torch.dtype, device: torch.device) -> Tensor:
+    return torch.tensor(rows, dtype=dtype, device=device)
 
 
 class Level:
-    """Kernels read the neighbours from flat buffers that hold all views, whose sizes may differ."""
+    """Kernels read the other views from flat buffers that hold all views, whose sizes may differ."""
 
     def __init__(
         self,
@@ -110,115 +119,133 @@ class Level:
         cameras: Sequence[Camera],
         overlaps: Sequence[Overlap],
         device: torch.device,
-        narrow: bool = False,
     ) -> None:
-        self.device, self._windows = device, _NARROW_WINDOWS if narrow else _WIDE_WINDOWS
-        self.sheets = [_sheet(*parts, device) for parts in zip(views, cameras, overlaps, strict=True)]
+        self.device = device
+        self.maps = [_plane_map(*parts, device) for parts in zip(views, cameras, overlaps, strict=True)]
         self._starts = np.cumsum([0, *(camera.width * camera.height for camera in cameras)]).tolist()
-        self._quads = torch.cat([_quads(sheet.colors[0]).flatten() for sheet in self.sheets])
-        self._disparities, self._firmnesses = torch.zeros(2, len(self._quads), device=device)
+        self._quads = torch.cat([_quads(each.colors[0]).flatten() for each in self.maps])
+        self._log_colors = torch.cat([each.log_colors.flatten() for each in self.maps])
+        self._surfaces = torch.zeros_like(self._quads)
+        self._pairs = [self._pair_rows(each) for each in self.maps]
+        self.color_offsets = [rows[:, -3:] for rows in self._pairs]
+        """For each view, (witnesses + 1, 3): by how much their log colours exceed its own."""
         self._launches = 0
 
-    def update(self, index: int, planes: Tensor, firmness: Tensor) -> None:
+    def update(self, index: int, planes: Tensor, confidence: Tensor) -> None:
         """Set a view's planes, and show them to the others."""
-        sheet, span = self.sheets[index], slice(*self._starts[index : index + 2])
-        sheet.planes, sheet.firmness = planes, self._firmnesses[span].view_as(firmness).copy_(firmness)
-        self._disparities[span] = planes[0].flatten()
+        self.maps[index].planes, self.maps[index].confidence = planes, confidence
+        steps = planes[0].clamp(0, _LARGEST_DISPARITY).mul_(DISPARITY_STEPS).int()
+        words = self._surfaces[slice(*self._starts[index : index + 2])].view_as(steps)
+        torch.add((confidence * 255).int(), steps, alpha=256, out=words)
 
     def choose(
         self,
         index: int,
-        moves: Sequence[Move],
-        inertia: Tensor,
-        offered: Tensor,
-        tether: Tensor,
+        passes: Sequence[Sequence[Move]],
         active: Tensor,
+        offers: Sequence[Tensor] = (),
+        inertia: Tensor | None = None,
+        band: Tensor | None = None,
     ) -> tuple[Tensor, Tensor]:
-        """Each active pixel's best plane (3, H, W), and the firmness (H, W) of the pixels that back it.
+        """Each active pixel's best plane (3, H, W), and the confidence (H, W) of the pixels that back it.
 
         Args:
-            inertia: (H, W) the gain that it takes to leave the present depth.
-            offered: (3, H, W) the planes of `Move(offered=True)`.
-            tether: (3, H, W) a lowest and a highest disparity, and the cost of going beyond them.
+            passes: each starts from the planes that the one before has chosen.
             active: (H, W) bool.
+            offers: planes (3, H, W), with disparity 0 where there is none.
+            inertia: (H, W) the gain that it takes to leave the present depth.
+            band: (3, H, W) a lowest and a highest disparity, and the cost of going beyond them.
         """
-        sheet = self.sheets[index]
-        chosen, backing = sheet.planes.clone(), sheet.firmness.clone()
-        self._launches += 1
-        choose_planes.over(
-            backing.numel(),
-            *self._shared_arguments(sheet),
-            *_table(self._windows[0], torch.int32, self.device),
-            sheet.noise,
-            *_table(_VOTERS, torch.int32, self.device),
-            *_table((Move(), *moves), torch.float32, self.device),
-            self._launches * 1000,
-            float(sheet.camera.fx),
-            sheet.planes,
-            sheet.firmness,
-            inertia,
-            offered,
-            tether,
-            active,
-            chosen,
-            backing,
+        own = self.maps[index]
+        sources, chosen, backing = (
+            torch.stack([own.planes, *offers]),
+            own.planes.clone(),
+            own.confidence.clone(),
         )
+        inertia = torch.zeros_like(backing) if inertia is None else inertia
+        band = torch.zeros_like(chosen) if band is None else band
+        for moves in passes:
+            self._launches += 1
+            sources[0] = chosen
+            choose_planes.over(
+                backing.numel(),
+                *self._shared_arguments(index),
+                _table(_CHOOSING_TAPS, torch.int32, self.device),
+                _table(_VOTERS, torch.int32, self.device),
+                _table((Move(), *moves), torch.float32, self.device),
+                1 + len(moves),
+                self._launches * 1000,
+                float(own.camera.fx),
+                sources,
+                own.confidence,
+                inertia,
+                band,
+                active,
+                chosen,
+                backing,
+            )
         return chosen, backing
 
     def measure(self, index: int) -> Measures:
-        sheet = self.sheets[index]
-        maps = torch.empty(len(Measures._fields), *sheet.firmness.shape, device=self.device)
+        own = self.maps[index]
+        maps = torch.empty(len(Measures._fields), *own.confidence.shape, device=self.device)
         measure_planes.over(
-            sheet.firmness.numel(),
-            *self._shared_arguments(sheet),
-            *_table(self._windows[1], torch.int32, self.device),
-            sheet.noise,
-            sheet.planes,
+            own.confidence.numel(),
+            *self._shared_arguments(index),
+            _table(_MEASURING_TAPS, torch.int32, self.device),
+            own.planes,
+            torch.ones_like(own.confidence, dtype=torch.bool),
             maps,
         )
         return Measures(*maps)
 
-    def _shared_arguments(self, sheet: Sheet) -> tuple[Any, ...]:
-        neighbours = sheet.overlap.neighbours
-        # The view itself ends each table, so that none is empty.
-        others = [self.sheets[index] for index in neighbours]
-        pairs = tuple(_pair(sheet, other) for other in (*others, sheet))
-        sizes = [
-            (self._starts[i], o.camera.width, o.camera.height)
-            for i, o in zip(neighbours, others, strict=True)
-        ]
+    def _pair_rows(self, own: PlaneMap) -> Tensor:
+        """The rows that `windows.landing` reads. The view itself ends the table, so that it is not empty."""
+        transfers = [own.transfer(self.maps[other]) for other in own.overlap.witnesses] + [np.eye(4)]
+        rows = [[*matrix[:3, :3].ravel(), *matrix[:, 3], 0, 0, 0] for matrix in transfers]
+        return torch.tensor(rows, dtype=torch.float32, device=self.device)
+
+    def _shared_arguments(self, index: int) -> tuple[Any, ...]:
+        own = self.maps[index]
+        layouts = tuple(
+            (self._starts[other], self.maps[other].camera.width, self.maps[other].camera.height)
+            for other in (*own.overlap.witnesses, index)
+        )
         return (
-            sheet.colors,
+            own.colors,
             self._quads,
-            self._disparities,
-            self._firmnesses,
-            _table(pairs, torch.float32, self.device)[0],
-            _table((*sizes, (0, 0, 0)), torch.int32, self.device)[0],
-            len(others),
-            sheet.camera.width,
-            sheet.camera.height,
+            self._surfaces,
+            self._log_colors,
+            self._pairs[index],
+            _table(layouts, torch.int32, self.device),
+            len(own.overlap.neighbours),
+            len(own.overlap.witnesses),
+            own.camera.width,
+            own.camera.height,
+            own.noise,
         )
 
 
-def _sheet(view: View, camera: Camera, overlap: Overlap, device: torch.device) -> Sheet:
-    red, green, blue = torch.tensor(resized_image(view.image, camera), device=device).permute(2, 0, 1).float()
+def _plane_map(view: View, camera: Camera, overlap: Overlap, device: torch.device) -> PlaneMap:
+    photo = resize_photo(view.image, (camera.width, camera.height))
+    red, green, blue = torch.tensor(photo, device=device).permute(2, 0, 1).float()
     grey = 0.299 * red + 0.587 * green + 0.114 * blue
     colors, mask = torch.stack([grey, blue - grey, red - grey]), None
     if view.mask is not None:
-        mask = torch.tensor(resized_image(view.mask * np.uint8(255), camera) > 127, device=device)
+        mask = torch.tensor(resize_mask(view.mask, (camera.width, camera.height)), device=device)
         colors[2] += _MASK_CONTRAST * mask
     # Averaging pixels removes the sensor's noise, but not the rounding to whole grey levels.
     noise = 0.3 + 1.2 * (camera.width / view.camera.width) ** 2
-    return Sheet(
-        camera,
-        overlap,
-        colors,
-        noise,
-        mask,
-        torch.zeros_like(colors),
-        torch.zeros_like(grey),
-        torch.zeros_like(grey),
-    )
+    log_colors = torch.tensor(_log_colors(photo), device=device)
+    unknown = torch.zeros_like(colors), torch.zeros_like(grey), torch.zeros_like(grey)
+    return PlaneMap(camera, overlap, colors, log_colors, noise, mask, *unknown)
+
+
+def _log_colors(photo: np.ndarray) -> np.ndarray:
+    """(H, W) int32 whose bytes are three log colours, and the range of green among the adjacent pixels."""
+    logs = cv2.LUT(photo, _LOG_LEVELS)
+    contrast = cv2.morphologyEx(cv2.extractChannel(logs, 1), cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
+    return np.dstack([logs, contrast.clip(max=127)]).view(np.int32)[..., 0]
 
 
 def _quads(grey: Tensor) -> Tensor:
@@ -226,12 +253,3 @@ def _quads(grey: Tensor) -> Tensor:
     padded = functional.pad(grey[None], (0, 1, 0, 1), mode="replicate")[0].round().byte()
     corners = padded[:-1, :-1], padded[:-1, 1:], padded[1:, :-1], padded[1:, 1:]
     return torch.stack(corners, -1).view(torch.int32)[..., 0]
-
-
-def _pair(sheet: Sheet, other: Sheet) -> tuple[float, ...]:
-    """The row that `windows.landing` reads. Kernels count pixels by index, without the half."""
-    half = np.array([[0, 0, 0.5], [0, 0, 0.5], [0, 0, 0]])
-    relative = other.camera.world_to_camera @ np.linalg.inv(sheet.camera.world_to_camera)
-    projected = (other.camera.intrinsics - half) @ relative[:3]
-    homography = projected[:, :3] @ np.linalg.inv(sheet.camera.intrinsics - half)
-    return (*homography.ravel().tolist(), *(projected[:, 3] / sheet.unit).tolist(), other.unit / sheet.unit)

@@ -8,10 +8,16 @@ import torch
 from vggs.arguments.matching import MatchingParams
 from vggs.scene.surface import Surface
 from vggs.scene.views import View
-from vggs.stereo.cascade import COARSEST_PIXELS, Cascade, pyramid
+from vggs.stereo.cascade import Cascade, pyramid
 from vggs.stereo.extent import confirmed
 from vggs.stereo.neighbours import find_overlaps
 from vggs.stereo.planes import normals
+
+NOTHING_SHARED = (
+    "stereo found no surface that two photos share: check the cameras, or take photos that overlap "
+    "more, 10 to 30 degrees apart"
+)
+"""The error for stages that need a match."""
 
 
 @torch.no_grad()
@@ -30,14 +36,13 @@ def match_views(
     Args:
         points: (N, 3) on the scene, to choose neighbours and the range of depths. There may be none.
     """
-    cameras = [view.camera.capped(pixels) for view in views]
-    level = Cascade(views, find_overlaps(views, points, neighbours), device).run(
-        pyramid(cameras, COARSEST_PIXELS)
-    )
+    cascade = Cascade(views, find_overlaps(views, points, neighbours), device)
+    coarsest, *finer = pyramid([view.camera.capped(pixels) for view in views])
+    level = cascade.refine(coarsest, None)[0]
+    for cameras in finer:
+        level = cascade.refine(cameras, level)[0]
     surfaces = []
-    for index, sheet in enumerate(level.sheets):
-        measures = level.measure(index)
-        depth = (sheet.unit / sheet.planes[0]).clamp(max=10 * sheet.overlap.far)
-        weight = confirmed(sheet, measures) * measures.trust
-        surfaces.append(Surface(sheet.camera, depth, normals(sheet.planes, sheet.camera), weight))
+    for own in level.maps:
+        depth, weight = own.depth.clamp(max=10 * own.overlap.far), confirmed(own) * own.measures.trust
+        surfaces.append(Surface(own.camera, depth, normals(own.planes, own.camera), weight))
     return surfaces

@@ -10,8 +10,13 @@ from vggs.scene.overlap import thinned
 from vggs.scene.views import View
 
 MIN_POINTS = 12
+"""With fewer points in view, they tell nothing."""
+_FURTHER_WITNESSES = 3
+"""Beyond the neighbours."""
 _MIN_SCORE = 1e-3
+"""A view of less mean usefulness is no neighbour."""
 _MIN_SCORE_OF_BEST = 0.12
+"""Nor is one with less than this share of the best. A witness must frame this share of the points."""
 _WIDEST_BASELINE = 0.35
 """Of the depth. Tolerances are in pixels of disparity, and must not shrink without end as views part."""
 
@@ -20,6 +25,8 @@ _WIDEST_BASELINE = 0.35
 class Overlap:
     neighbours: tuple[int, ...]
     """Indices of the views to match against, best first; none if the view overlaps no other."""
+    witnesses: tuple[int, ...]
+    """Those, and after them views from farther round, whose surfaces and colours alone are consulted."""
     near: float
     far: float
     baseline: float
@@ -50,7 +57,12 @@ def _overlap(camera: Camera, cameras: list[Camera], points: np.ndarray, max_neig
     baseline = np.average(distances, weights=scores[best]) if len(best) else np.inf
     if from_points:  # Points gather on what has texture; the scene goes on before and behind them.
         near, far, baseline = 0.7 * near, 3 * far, min(baseline, _WIDEST_BASELINE * middle)
-    return Overlap(tuple(best.tolist()), float(near), float(far), float(min(baseline, middle)))
+    shares = np.array([other.in_frustum(samples).mean() * (other is not camera) for other in cameras])
+    ranks = np.argsort(-scores - _MIN_SCORE * shares, kind="stable")
+    further = [other for other in ranks.tolist() if other not in best and shares[other] > _MIN_SCORE_OF_BEST]
+    neighbours = tuple(best.tolist())
+    witnesses = (*neighbours, *further[: _FURTHER_WITNESSES * bool(neighbours)])
+    return Overlap(neighbours, witnesses, float(near), float(far), float(min(baseline, middle)))
 
 
 def _frustum_samples(camera: Camera, cameras: list[Camera]) -> np.ndarray:

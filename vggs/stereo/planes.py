@@ -16,6 +16,7 @@ Pairs = Sequence[Tensor]
 """A value for each pair of adjacent pixels: across (H, W - 1) and down (H - 1, W)."""
 
 AXES = (-1, -2)
+"""Across, then down."""
 STEP_PX = 0.7
 """Adjacent planes that miss each other by this much disparity lie on two surfaces."""
 
@@ -102,18 +103,6 @@ def normals(planes: Tensor, camera: Camera) -> Tensor:
     at_centre = disparity + slope_x * (camera.cx - x) + slope_y * (camera.cy - y)
     normal = torch.stack([slope_x * camera.fx, slope_y * camera.fy, at_centre])
     return normal * -normal.square().sum(0).clamp_min(1e-20).rsqrt()
-
-
-def dilated(values: Tensor, radius: int) -> Tensor:
-    """(..., H, W) the largest value within a square; unlike max_pool2d it takes bool too."""
-    values = values.clone()
-    for axis in AXES:
-        for _ in range(radius):
-            first, second = ends(values, axis)
-            larger = torch.maximum(first, second)
-            first.copy_(larger)
-            torch.maximum(second, larger, out=second)
-    return values
 
 
 def pooled(values: Tensor, radius: int) -> Tensor:

@@ -2,9 +2,10 @@
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from vggs.stereo.guide import Guide
-from vggs.stereo.level import Measures, Sheet
+from vggs.stereo.level import Measures, PlaneMap
 from vggs.stereo.planes import (
     AXES,
     Pairs,
@@ -14,6 +15,8 @@ from vggs.stereo.planes import (
     onto_pixels,
     with_slopes,
 )
+from vggs.utils.kernels.language import LANES, Array, Value, lanes, load, maximum, store
+from vggs.utils.kernels.launch import kernel
 
 # Weights are inverse variances of disparity, like the photos' precision, which is 1 to 10 on good texture.
 _OWN_STIFFNESS = 2.0
@@ -25,28 +28,32 @@ _ANCHOR = 0.015
 _HOLD = 0.01
 """Of a pixel, towards where it is."""
 _COLOR_EDGE = 10.0
+"""Grey levels between two pixels at which their stiffness halves."""
 _ITERATIONS = 24
+"""Of the solver, in each round."""
+_DAMPING = 0.15
+"""Keeps the checkerboard, which plain Jacobi flips for ever, from ringing."""
 
 
-def smoothed(sheet: Sheet, measures: Measures, guide: Guide | None, expected: Tensor) -> Tensor:
+def smoothed(own: PlaneMap, measures: Measures, guide: Guide | None, expected: Tensor) -> Tensor:
     """Planes (3, H, W) that follow the photos where these speak, else the prior's shape or their own.
 
     Args:
         expected: (H, W) the corrected prior's disparity, if there is a guide.
     """
-    disparity = sheet.planes[0]
+    disparity = own.planes[0]
     precision, pull = measures.precision + _HOLD, measures.precision * measures.step
     if guide is not None:
         stray = expected - disparity
         anchor = _ANCHOR * guide.reliability / (1 + (stray / (0.005 * expected + 0.5)).square())
         precision, pull = precision + anchor, pull + anchor * stray
 
-    links = list(continuity(sheet.planes))
-    slopes = _blurred(sheet.planes[1:], links, passes=1)
+    links = list(continuity(own.planes))
+    slopes = _blurred(own.planes[1:], links, passes=1)
     weights, misses = [], []
     for number, axis in enumerate(AXES):
         wanted = midway(slopes[number], axis)
-        contrast = sheet.colors.diff(dim=axis).square().sum(0) / _COLOR_EDGE**2
+        contrast = own.colors.diff(dim=axis).square().sum(0) / _COLOR_EDGE**2
         stiffness = _OWN_STIFFNESS * (0.05 + 1 / (1 + contrast))
         if guide is not None:
             whole = guide.whole[number]
@@ -59,7 +66,7 @@ def smoothed(sheet: Sheet, measures: Measures, guide: Guide | None, expected: Te
         misses.append(wanted - disparity.diff(dim=axis))
 
     change = solve(pull / precision, precision, weights, misses, _ITERATIONS)
-    planes = with_slopes((disparity + change).clamp_min(1e-3), links, sheet.planes)
+    planes = with_slopes((disparity + change).clamp_min(1e-3), links, own.planes)
     planes[1:] = _blurred(planes[1:], links, passes=2)
     return planes
 
@@ -76,28 +83,54 @@ def solve(values: Tensor, precision: Tensor, weights: Pairs, differences: Pairs,
         first, second = ends(source, axis)
         first.addcmul_(weight, difference, value=-1)
         second.addcmul_(weight, difference)
-    current, previous, total = torch.zeros_like(values), torch.zeros_like(values), torch.empty_like(values)
+    links, current, previous = _padded_links(weights), torch.zeros_like(values), torch.zeros_like(values)
     for iteration in range(iterations):
-        total.copy_(source)
-        _add_neighbours(total, current, weights)
-        # Damping keeps the checkerboard, which plain Jacobi flips for ever, from ringing.
-        total.div_(diagonal).lerp_(current, 0.15)
-        previous.lerp_(total, 1 + iteration / (iteration + 4))
+        momentum = 1 + iteration / (iteration + 4)
+        _relax.over(
+            values.numel(), links, *values.shape, source, diagonal, _DAMPING, momentum, current, previous
+        )
         current, previous = previous, current
     return current
 
 
-def _add_neighbours(total: Tensor, values: Tensor, weights: Pairs) -> Tensor:
-    for axis, weight in zip(AXES, weights, strict=True):
-        (total_first, total_second), (first, second) = ends(total, axis), ends(values, axis)
-        total_first.addcmul_(weight, second)
-        total_second.addcmul_(weight, first)
-    return total
-
-
 def _blurred(values: Tensor, links: Pairs, passes: int) -> Tensor:
     """Maps (C, H, W) averaged over linked pixels."""
-    count = 1 + onto_pixels(links[0], -1) + onto_pixels(links[1], -2)
+    count, padded_links = 1 + onto_pixels(links[0], -1) + onto_pixels(links[1], -2), _padded_links(links)
     for _ in range(passes):
-        values = _add_neighbours(values.clone(), values, links).div_(count)
+        before, values = values, torch.zeros_like(values)
+        for old, new in zip(before, values, strict=True):
+            _relax.over(old.numel(), padded_links, *old.shape, old, count, 0.0, 1.0, old, new)
     return values
+
+
+def _padded_links(weights: Pairs) -> Tensor:
+    """(2, H, W) each pixel's weights to the next across and the next down; 0 where there is none."""
+    return torch.stack([functional.pad(weights[0], (0, 1)), functional.pad(weights[1], (0, 0, 0, 1))])
+
+
+@kernel()
+def _relax(
+    program: Value,
+    links: Array,
+    height: Value,
+    width: Value,
+    source: Array,
+    diagonal: Array,
+    damping: Value,
+    momentum: Value,
+    current: Array,
+    previous: Array,
+) -> None:
+    """One step of Jacobi's iteration from `current`, written over the step before it."""
+    pixel, count = program * LANES + lanes(LANES), width * height
+    inside = pixel < count
+    left, up = inside & (pixel > 0), inside & (pixel >= width)
+    total = load(source, pixel, inside)
+    total += load(links, pixel, inside) * load(current, pixel + 1, pixel + 1 < count)
+    total += load(links, pixel - 1, left) * load(current, pixel - 1, left)
+    total += load(links, pixel + count, inside) * load(current, pixel + width, pixel + width < count)
+    total += load(links, pixel + count - width, up) * load(current, pixel - width, up)
+    total /= maximum(load(diagonal, pixel, inside), 1e-20)
+    total += damping * (load(current, pixel, inside) - total)
+    before = load(previous, pixel, inside)
+    store(previous, pixel, before + momentum * (total - before), inside)

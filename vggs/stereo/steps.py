@@ -1,119 +1,134 @@
 """What is done to one view at one size: a sweep to start from nothing, and a round of improvement."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from vggs.scene.subject import Subject
 from vggs.stereo.guide import Guide
-from vggs.stereo.hidden import fill_from_behind
-from vggs.stereo.level import Level, Move, Sheet, rings
-from vggs.stereo.planes import cut_pixels, dilated, joined
+from vggs.stereo.level import Level, Move, PlaneMap
+from vggs.stereo.planes import cut_pixels, joined
 from vggs.stereo.smoothing import smoothed
+from vggs.utils.filters import dilated
 
-PRIOR_FIRMNESS = 0.7
-"""Of a pixel that only the prior vouches for; and how much firmness a pixel hands on to one that it backs."""
-_SWEEP_STEPS = (16, 128)
+PRIOR_CONFIDENCE = 0.7
+"""Of a pixel that only the prior vouches for."""
+_HANDED_ON = 0.7
+"""The share of its confidence that a pixel gives to one that it backs."""
+_SWEEP_STEPS = (16, 96)
+"""The fewest and the most depths that a sweep tries."""
 _INERTIA = 0.02
+"""The gain that it takes to leave a depth."""
 _PRIOR_INERTIA = 0.2
-_SURE = 0.6
+"""More, on a reliable prior."""
+_SURE = 0.5
 """Evidence above which a pixel is not in doubt."""
 _CORRECTION_CELLS = 80
+"""Along the longer side. The prior is bent towards the matches, smoothly over a few of these."""
 _CORRECTION_TOLERANCES = (0.02, 0.003, 0.001)
+"""Of the depth, for each round of that fit."""
+_EDGE_PX = 2
+"""Pixels this near a depth edge are in doubt."""
 
 
-def _borrowing(straight: Sequence[int], diagonal: Sequence[int]) -> list[Move]:
-    return [Move(right, down) for right, down in rings(straight, diagonal)]
+def _borrowing(*rings: tuple[int, int]) -> list[Move]:
+    """From the pixels at these offsets and at their quarter turns."""
+    return [Move(*turn) for x, y in rings for turn in ((x, y), (-y, x), (-x, -y), (y, -x))]
 
 
 _SETTLE = [
-    *_borrowing((1, 3, 9), (5,)),
+    *_borrowing((1, 0), (3, 3), (9, 0)),
     Move(tilt=2),
     Move(tilt=1),
     Move(shake_px=1, tilt=0.5),
     Move(tilt=0.25),
 ]
-_PASSES = _borrowing((2, 12), (20,)), _borrowing((1, 6), (3,))
-_NUDGES = [Move(offered=True), Move(shake_px=1.5), Move(tilt=1), Move(shake_px=0.5, tilt=0.3)]
+"""After a sweep."""
+_NUDGES = [Move(shake_px=1.5), Move(tilt=1), Move(shake_px=0.5, tilt=0.3)]
+"""Small changes of the best plane so far."""
 _LEAPS = [Move(shake_px=4), Move(shake_px=10)]
+"""Large ones."""
+_PASSES = [
+    [[*_borrowing((2, 0), (9, 9)), *_LEAPS], [*_borrowing((1, 1), (5, 0)), *_NUDGES]],
+    [[*_borrowing((3, 3), (20, 0)), *_LEAPS], [*_borrowing((1, 0), (6, 3)), *_NUDGES]],
+]
+"""The moves of each pass, for even and for odd rounds."""
 
 
-def _ladder(sheet: Sheet) -> list[Move]:
-    low, high = sheet.unit / sheet.overlap.far, sheet.unit / sheet.overlap.near
+def _ladder(own: PlaneMap) -> list[Move]:
+    low, high = own.unit / own.overlap.far, own.unit / own.overlap.near
     steps = int(np.clip(high - low, *_SWEEP_STEPS))
     return [Move(disparity=rung, shake_px=(high - low) / steps / 2) for rung in np.linspace(low, high, steps)]
 
 
 def sweep(level: Level, index: int) -> None:
-    """Try planes at even steps of inverse depth, then let the good ones tilt and spread; twice."""
-    sheet = level.sheets[index]
-    ladder = _ladder(sheet)
-    sheet.planes[0] = ladder[0].disparity
-    nothing, everywhere = torch.zeros_like(sheet.planes), torch.ones_like(sheet.firmness, dtype=torch.bool)
-    for moves in 2 * (ladder, _SETTLE, _SETTLE):
-        level.update(
-            index, level.choose(index, moves, nothing[0], nothing, nothing, everywhere)[0], nothing[0]
-        )
+    """Try planes at even steps of inverse depth, then let the good ones tilt and spread."""
+    own = level.maps[index]
+    ladder = _ladder(own)
+    own.planes[0] = ladder[0].disparity
+    everywhere = torch.ones_like(own.confidence, dtype=torch.bool)
+    level.update(index, level.choose(index, [ladder, _SETTLE, _SETTLE], everywhere)[0], own.confidence)
 
 
 @dataclass(frozen=True)
 class Round:
-    fresh: bool
-    """The planes have just come from a smaller size, and lack the prior's detail."""
-    finest: bool
-    """Only pixels that are in doubt look for other planes."""
-    search: bool
-    """If false, none do."""
-    fill_hidden: bool
-    """No network says what lies where the neighbours cannot see."""
+    number: int
+    """In the first, the planes have just come from a smaller size, and lack the prior's detail."""
+    subject: Subject | None
+    """If given, only pixels on it or beside it look for other planes."""
 
 
-def improve(level: Level, index: int, guide: Guide | None, round_: Round) -> None:
+def improve(level: Level, index: int, guide: Guide | None, carried: Tensor, round_: Round) -> None:
     """Choose better planes, measure them against the photos, and smooth the result."""
-    sheet = level.sheets[index]
-    expected, reliability = sheet.planes, torch.zeros_like(sheet.firmness)
+    own = level.maps[index]
+    expected, reliability = own.planes, torch.zeros_like(own.confidence)
     if guide is not None:
         # A little weight everywhere keeps what coarser sizes found where this one finds nothing.
-        weight, reliability = sheet.evidence + 0.003, guide.reliability
-        expected = guide.expectation(sheet.planes[0], weight, _CORRECTION_CELLS, _CORRECTION_TOLERANCES)
-        if round_.fresh:
-            knows_better = (sheet.evidence > 0.3) & ((expected[0] / sheet.planes[0] - 1).abs() > 0.005)
-            planes = torch.where(knows_better | (reliability < 0.5), sheet.planes, expected)
-            level.update(index, planes, sheet.firmness)
-    backing = _search(level, index, guide, expected, reliability, round_) if round_.search else reliability
+        weight, reliability = own.evidence + 0.003, guide.reliability
+        expected = guide.expectation(own.planes[0], weight, _CORRECTION_CELLS, _CORRECTION_TOLERANCES)
+        if not round_.number:
+            differs = (expected[0] / own.planes[0] - 1).abs() > 0.005
+            taken = reliability > 0.5
+            planes = torch.where(taken, expected, own.planes)
+            own.evidence = own.evidence * ~(taken & differs)
+            level.update(index, planes, own.confidence)
+    backing = _search(level, index, guide, expected, carried, reliability, round_)
 
-    measures = level.measure(index)
-    sheet.evidence = measures.trust * measures.precision / (measures.precision + 0.5)
-    firmness = torch.maximum(measures.trust, PRIOR_FIRMNESS * torch.maximum(reliability, backing))
-    level.update(index, smoothed(sheet, measures, guide, expected[0]), firmness)
+    measures = own.measures = level.measure(index)
+    own.evidence = measures.trust * measures.precision / (measures.precision + 0.5)
+    confidence = torch.maximum(
+        measures.trust, torch.maximum(PRIOR_CONFIDENCE * reliability, _HANDED_ON * backing)
+    )
+    level.update(index, smoothed(own, measures, guide, expected[0]), confidence)
 
 
 def _search(
-    level: Level, index: int, guide: Guide | None, offered: Tensor, reliability: Tensor, round_: Round
+    level: Level,
+    index: int,
+    guide: Guide | None,
+    offered: Tensor,
+    carried: Tensor,
+    reliability: Tensor,
+    round_: Round,
 ) -> Tensor:
-    """Let pixels take other planes, and return the firmness (H, W) of the pixels that back each."""
-    sheet = level.sheets[index]
-    near_edge = dilated(cut_pixels(joined(sheet.planes)), 3)
+    """Let pixels take other planes, and return the confidence (H, W) of the pixels that back each."""
+    own = level.maps[index]
+    near_edge = dilated(cut_pixels(joined(own.planes)), _EDGE_PX)
     active = (
-        _in_doubt(sheet, offered[0], reliability, near_edge) if round_.finest else torch.ones_like(near_edge)
+        near_edge | ((reliability < 0.5) & (own.evidence < _SURE)) | ((offered[0] - own.planes[0]).abs() > 2)
     )
+    active |= (carried[0] - own.planes[0]) > 2
+    if round_.subject is not None:
+        active &= dilated(round_.subject.holds(own.camera.torch_unproject(own.depth)), 8)
+        if own.mask is not None:
+            active &= dilated(own.mask, 2)
     inertia = _INERTIA + _PRIOR_INERTIA * reliability * ~near_edge
-    tether = torch.zeros_like(offered) if guide is None else guide.tether(offered[0])
-    if round_.fill_hidden and sheet.overlap.neighbours:
-        behind, pull = fill_from_behind(level, index)
-        hidden = (pull > 0) & (reliability < 0.5)
-        offered = torch.where(hidden, behind, offered)
-        tether = torch.where(hidden, torch.stack([behind[0], behind[0], pull]), tether)
-    changes = _NUDGES if round_.finest and guide is not None else _NUDGES + _LEAPS
-    for borrowing in _PASSES:
-        planes, backing = level.choose(index, borrowing + changes, inertia, offered, tether, active)
-        level.update(index, planes, sheet.firmness)
+    band = torch.zeros_like(offered) if guide is None else guide.band(offered[0])
+    first, *rest = _PASSES[round_.number % len(_PASSES)]
+    planes, backing = level.choose(
+        index, [[Move(offer=1), Move(offer=2), *first], *rest], active, [offered, carried], inertia, band
+    )
+    own.planes = planes
     return backing
-
-
-def _in_doubt(sheet: Sheet, expected: Tensor, reliability: Tensor, near_edge: Tensor) -> Tensor:
-    """(H, W) bool. What lies outside a mask is never meshed, so it may stay rough."""
-    doubtful = ((reliability < 0.5) & (sheet.evidence < _SURE)) | ((expected - sheet.planes[0]).abs() > 2)
-    return near_edge | (doubtful if sheet.mask is None else doubtful & sheet.mask)

@@ -1,105 +1,64 @@
 """Bringing every view's prior to the scene's units: by the points, else by matching, else by the others."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import cache
-
 import numpy as np
-import torch
 
-from vggs.scene.views import Prior, Scene
-from vggs.stereo.alignment import Alignment, align_to_points, metric_scale, shared_alignment
-from vggs.stereo.cascade import COARSEST_PIXELS, Cascade, pyramid
+from vggs.method.alignment import Alignment
+from vggs.scene.views import Scene, View
+from vggs.stereo.alignment import RobustFit, align_to_points
 from vggs.stereo.extent import confirmed
-from vggs.stereo.guide import AlignedPrior
-from vggs.stereo.level import Level, Sheet
-from vggs.stereo.neighbours import Overlap
-from vggs.surfaces.checking import checked
+from vggs.stereo.guide import AlignedPrior, compared
+from vggs.stereo.level import Level, PlaneMap
 from vggs.utils.errors import VggsError
 from vggs.utils.log import log
 
 _ENOUGH_POINTS = 100
+"""A fit that explains this many of the scene's points needs no matches."""
 _ENOUGH_MATCHES = 400
-_NOTABLY_WRONG = 0.1
-_CHECK_PIXELS = 130_000
+"""Fewer confirmed pixels cannot judge a prior."""
 
 
-@dataclass(frozen=True, eq=False)
-class ScaledPriors:
-    priors: list[AlignedPrior]
-    from_stereo: bool
-    """They were matched from these cameras, and so are right already at their own size."""
-
-
-def scale_priors(
-    scene: Scene, overlaps: Sequence[Overlap], check: bool, device: torch.device
-) -> ScaledPriors:
-    priors = [view.prior for view in scene.views if view.prior is not None]
-    if len(priors) < len(scene.views):
-        lacking = next(view.name for view in scene.views if view.prior is None)
-        raise VggsError(f"{lacking} has no prior to calibrate; --prior auto computes one")
-    scale = metric_scale(scene, priors, [overlap.neighbours for overlap in overlaps])
-    stereo = cache(lambda: _coarse_stereo(scene, overlaps, device))
-    fits = [Alignment(scale, 0.0)] * len(priors) if scale else _fit_all(scene, priors, stereo)
-    aligned = [AlignedPrior.of(prior, fit, device) for prior, fit in zip(priors, fits, strict=True)]
-    if check and scale is None:
-        aligned = checked(aligned, stereo())
-        for view, prior, amended in zip(scene.views, priors, aligned, strict=True):
-            replaced = float((amended.confidence == 0).float().mean()) - np.mean(prior.confidence == 0)
-            if replaced > _NOTABLY_WRONG:
-                log.warning(
-                    f"the photos contradict {replaced:.0%} of the prior of {view.name}; stereo stands in"
-                )
-    return ScaledPriors(aligned, scale is not None)
-
-
-def _fit_all(scene: Scene, priors: list[Prior], stereo: Callable[[], Level]) -> list[Alignment]:
-    views = scene.views
-    fits = [
-        align_to_points(prior, view.camera, scene.points) for view, prior in zip(views, priors, strict=True)
-    ]
-    unsettled = [
-        i for i, fit in enumerate(fits) if not (fit and fit.convincing and fit.count >= _ENOUGH_POINTS)
-    ]
-    if unsettled:
-        matches = [_matched_points(sheet) for sheet in stereo().sheets]
-        for index in unsettled:
-            if len(matches[index]) >= _ENOUGH_MATCHES:
-                matched = align_to_points(priors[index], views[index].camera, matches[index])
-                fits[index] = max(
-                    fits[index], matched, key=lambda fit: (fit.convincing, fit.count) if fit else ()
-                )
-
-    for view, fit in zip(views, fits, strict=True):
-        if fit and fit.scale < 0 and fit.count >= _ENOUGH_POINTS:
-            raise VggsError(
-                f"the prior of {view.name} falls as distance grows, like inverse depth or disparity: "
-                "save depth instead, or use --prior stereo"
-            )
-    settled = [fit for fit in fits if fit and fit.convincing]
-    if not settled:
-        raise VggsError(
-            f"no prior ({views[0].name} and {len(views) - 1} more) fits the photos at any scale: check "
-            "that the photos overlap and that the cameras and priors are theirs, or use --prior stereo"
+def scale_priors(scene: Scene, stereo: Level) -> list[AlignedPrior | None]:
+    """None for a view that has no prior, or one that does not fit. `stereo` knew nothing of them."""
+    fits = [_fit(view, scene.points, own) for view, own in zip(scene.views, stereo.maps, strict=True)]
+    priors: list[AlignedPrior | None] = []
+    for view, fit in zip(scene.views, fits, strict=True):
+        alignment = _alignment(view, fit, scene, fits) if view.prior else None
+        priors.append(
+            AlignedPrior.of(view.prior, alignment, stereo.device) if view.prior and alignment else None
         )
-    for view, fit in zip(views, fits, strict=True):
-        if not (fit and fit.convincing):
-            log.warning(
-                f"nothing fixes the scale of the prior of {view.name}, so it takes the other views' scale"
-            )
-    return [fit if fit and fit.convincing else shared_alignment(settled) for fit in fits]
+    return compared(priors, stereo)
 
 
-def _coarse_stereo(scene: Scene, overlaps: Sequence[Overlap], device: torch.device) -> Level:
-    """Each view matched from nothing at a small size, with evidence only where it is confirmed."""
-    cameras = [view.camera.capped(_CHECK_PIXELS) for view in scene.views]
-    level = Cascade(scene.views, overlaps, device).run(pyramid(cameras, COARSEST_PIXELS))
-    for index, sheet in enumerate(level.sheets):
-        sheet.evidence *= confirmed(sheet, level.measure(index))
-    return level
+def _fit(view: View, points: np.ndarray, own: PlaneMap) -> RobustFit | None:
+    if view.prior is None or view.prior.origin == "stereo":
+        return None
+    fit = align_to_points(view.prior, view.camera, points)
+    if fit and fit.convincing and fit.count >= _ENOUGH_POINTS:
+        return fit
+    matches = own.camera.torch_unproject(own.depth)[:, confirmed(own)].T.cpu().numpy()
+    matched = align_to_points(view.prior, view.camera, matches) if len(matches) >= _ENOUGH_MATCHES else None
+    return max(fit, matched, key=lambda each: (each.convincing, each.count) if each else ())
 
 
-def _matched_points(sheet: Sheet) -> np.ndarray:
-    return sheet.camera.unproject((sheet.unit / sheet.planes[0]).cpu().numpy())[
-        sheet.evidence.cpu().numpy() > 0
-    ]
+def _alignment(
+    view: View, fit: RobustFit | None, scene: Scene, fits: list[RobustFit | None]
+) -> Alignment | None:
+    assert view.prior is not None
+    if view.prior.origin == "stereo":
+        return Alignment(1.0, 0.0)
+    if fit and fit.convincing:
+        return fit.alignment
+    if fit and fit.explains_most and fit.count >= _ENOUGH_POINTS and view.prior.origin == "files":
+        raise VggsError(
+            f"the prior of {view.name} falls as distance grows, like inverse depth or disparity: "
+            "save depth instead, or use --prior stereo"
+        )
+    settled = [other.alignment for other in fits if other and other.convincing]
+    if settled and not (fit and fit.count >= _ENOUGH_POINTS * fit.share):
+        # A multi-view prior has one scale for all its views.
+        log.warning(
+            f"nothing fixes the scale of the prior of {view.name}, so it takes the other views' scale"
+        )
+        return Alignment(*np.median(settled, 0).tolist())
+    log.warning(f"the prior of {view.name} fits the photos at no scale, so stereo stands in for it")
+    return None
