@@ -10,6 +10,7 @@ usage() {
 
 # sweep PREFIX SUFFIX DEFAULTS [NAME ...] [FLAG ...]
 # Sweep the folders PREFIX NAME SUFFIX, with the flags in the array `protocol` and then the user's.
+# A script's function `fit_protocol`, if it has one, gets the folders first.
 sweep() {
     local prefix=$1 suffix=$2 defaults=$3 scenes=() name
     shift 3
@@ -20,6 +21,7 @@ sweep() {
     if [[ ${#scenes[@]} -eq 0 ]]; then
         for name in $defaults; do scenes+=("$prefix$name$suffix"); done
     fi
+    if declare -F fit_protocol > /dev/null; then fit_protocol "${scenes[@]}"; fi
     export PYTHONPATH=$root${PYTHONPATH:+:$PYTHONPATH}
     exec "${PYTHON:-python3}" -m vggs sweep "${scenes[@]}" "${protocol[@]}" "$@"
 }

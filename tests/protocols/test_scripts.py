@@ -55,7 +55,9 @@ def test_tnt_scores_one_scene_though_another_fails(tmp_path):
     for name in "Barn", "Truck":
         write_tnt_set(tmp_path / "my set" / name, make_scene(5, 96, 72, points=1500))
     (tmp_path / "my set" / "Truck" / "images" / "0002.png").write_bytes(b"cut short")
-    done = script("run_tnt.sh", 5, "my set", "out", "Truck", "Barn", *QUICK, cwd=tmp_path)
+    done = script(
+        "run_tnt.sh", 5, "my set", "out", "Truck", "Barn", *QUICK, "--voxel_size", 0.02, cwd=tmp_path
+    )
     assert done.returncode == 1
     truck, barn = rows(tmp_path / "out" / "sweep_runs.csv")
     assert "0002.png" in truck["error"]
@@ -89,6 +91,14 @@ def test_without_names_every_scene_of_the_paper_runs(words_given):
         words = words_given("ablate.sh", "tnt", views, "t", "out")
         assert words[:5] == ["t/Barn", "t/Caterpillar", "t/Ignatius", "t/Truck", "-m"]
         assert words[words.index("--config") + 1] == str(ROOT / "configs" / f"tnt_{views}views.yaml")
+
+
+def test_the_tnt_voxel_is_the_authors(words_given, tmp_path):
+    (tmp_path / "t" / "Barn").mkdir(parents=True)
+    (tmp_path / "t" / "Barn" / "transforms.json").write_text('{"aabb_range": [[0, 1], [0, 1], [0, 1]]}')
+    assert words_given("run_tnt.sh", 10, "t", "out", "Truck")[-2:] == ["--voxel_size", "0.002"]
+    assert words_given("run_tnt.sh", 10, "t", "out", "Barn")[-2:] == ["--num_cluster", "1"]
+    assert "only 1 of 4 scenes" in script("run_tnt.sh", 10, "t", "out", cwd=tmp_path).stderr
 
 
 @pytest.mark.parametrize("words", [["run_dtu.sh", "--help"], ["run_tnt.sh", 7, "a", "b"], ["ablate.sh"]])
