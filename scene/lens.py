@@ -84,8 +84,6 @@ def undistort(view: View, lens: Lens) -> View:
 
     Only the pose of `view.camera` is used. The photo may be a resized copy of what `lens` describes.
     """
-    if not isinstance(lens, Lens):
-        lens = Lens(lens.model_name, lens.width, lens.height, tuple(lens.params))
     height, width = view.image.shape[:2]
     pinhole, distortion = split_lens(lens, view.camera.world_to_camera)
     if distortion is None:

@@ -4,6 +4,7 @@ There, pycolmap and PyTorch each bring a copy of libomp, and a process that star
 """
 
 import atexit
+import ctypes
 import functools
 import os
 import pickle
@@ -26,6 +27,7 @@ Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
 
 _runs_apart = sys.platform == "darwin" or os.environ.get("VGGS_COLMAP_APART") == "1"
+_importing = threading.Lock()
 
 
 def uses_pycolmap(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
@@ -50,11 +52,15 @@ def _import_pycolmap() -> ModuleType:
         raise RuntimeError("pycolmap may be used only under a function marked @uses_pycolmap")
     import zlib  # noqa: F401  (first, or pycolmap's own copy of it corrupts later PNG writes)
 
-    import pycolmap
+    # Its logging library takes over SIGTERM, to print a stack trace and die. Unlike the signal module,
+    # Python's C functions can put the handler back from any thread.
+    get_handler = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_int)(("PyOS_getsig", ctypes.pythonapi))
+    set_handler = ctypes.PYFUNCTYPE(None, ctypes.c_int, ctypes.c_void_p)(("PyOS_setsig", ctypes.pythonapi))
+    with _importing:
+        handler = get_handler(signal.SIGTERM)
+        import pycolmap
 
-    # Its logging library takes over SIGTERM, to print a stack trace and die.
-    if threading.current_thread() is threading.main_thread():
-        signal.signal(signal.SIGTERM, signal.getsignal(signal.SIGTERM) or signal.SIG_DFL)
+        set_handler(signal.SIGTERM, handler)
     pycolmap.logging.minloglevel = int(pycolmap.logging.FATAL)
     return pycolmap
 
