@@ -122,7 +122,8 @@ def about_turn(view):
 
 def test_a_view_that_shares_nothing_is_kept_and_reported(tmp_path, plain):
     poses = [view.camera.world_to_camera for view in SCENE.views]
-    scene = replace(SCENE, views=[*SCENE.views, replace(SCENE.views[2], name="lone")])
+    lone = replace(SCENE.views[2], name="lone", image=make_scene(3, 128, 96, seed=1).views[2].image)
+    scene = replace(SCENE, views=[*SCENE.views, lone])
     result = run(tmp_path, with_poses(scene, [*poses, about_turn(SCENE.views[2])]))
     assert "lone" in result.cameras
     assert any("lone" in warning for warning in result.metrics["warnings"])
