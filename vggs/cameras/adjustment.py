@@ -23,6 +23,8 @@ _PER_VIEW, _PER_LENS = 9, 3
 """The last of a view's parameters are also those of a lens. Only the zoom is free in both."""
 _CAUCHY = 2.0
 """The loss flattens beyond this many standard deviations."""
+_WRONG = 10.0
+"""And beyond this many it is level, or wrong matches would bend what the right ones hold loosely."""
 _BLOCKS, _HARMLESS = 4, 0.005
 """Residuals are compared within blocks, so many along a photo. Up to this covariance they count in full."""
 _STEPS = 12
@@ -80,7 +82,7 @@ class Leeway:
 class _Problem:
     """The loss at one tolerance, over the F free parameters, each in units of its standard deviation."""
 
-    def __init__(self, tracks: Tracks, leeway: Leeway, tolerance_px: float) -> None:
+    def __init__(self, tracks: Tracks, leeway: Leeway, tolerance_px: np.ndarray | float) -> None:
         self.tracks, self.leeway = tracks, leeway
         self.weights = leeway.trust * tracks.weights
         self.whitening = _whitening(tracks.covariance, tolerance_px)
@@ -98,14 +100,15 @@ class _Problem:
         return self.leeway.departures(rig)[self.free] / self.deviations
 
     def loss(self, bundle: Bundle) -> float:
-        matches = self.weights @ np.log1p(squared(_whitened(bundle, self.whitening)) / _CAUCHY**2)
+        matches = self.weights @ _losses(_whitened(bundle, self.whitening))
         return float(matches + np.log1p((self.priors(bundle.rig) / _CAUCHY) ** 2).sum())
 
     def equations(self, bundle: Bundle) -> "_Equations":
         """The normal equations, with the depths eliminated."""
         tracks, size = self.tracks, len(self.basis)
         residuals = _whitened(bundle, self.whitening)
-        roots = np.sqrt(self.weights / (1 + squared(residuals) / _CAUCHY**2))[:, None]
+        squares = squared(residuals)
+        roots = np.sqrt(self.weights * (squares < _WRONG**2) / (1 + squares / _CAUCHY**2))[:, None]
         rows = (self.whitening * roots[..., None]) @ _jacobian(bundle)
         by_depth, rows[..., -1] = rows[..., -1].copy(), residuals * roots
         stiffness = np.bincount(tracks.point, squared(by_depth)) + 1e-6 * bundle.depth**2
@@ -157,15 +160,16 @@ def adjust(rig: Rig, tracks: Tracks, leeway: Leeway, tolerances_px: Sequence[flo
     """The cameras and depths that fit best, by Levenberg-Marquardt steps from `rig`.
 
     Args:
-        tolerances_px: in turn, how far off a right match may be, beyond its own uncertainty.
+        tolerances_px: in turn, how far off a right match may be, beyond its own uncertainty. A pair that
+            already fits better is held to that, down to the last of them.
     """
     if not len(tracks):
         return Bundle.triangulated(rig, tracks, 1.0)
     for tolerance_px in tolerances_px:
-        bundle, problem = (
-            Bundle.triangulated(rig, tracks, tolerance_px),
-            _Problem(tracks, leeway, tolerance_px),
-        )
+        bundle, tolerances = Bundle.triangulated(rig, tracks, tolerance_px), np.zeros(len(tracks))
+        for span in tracks.spans.values():
+            tolerances[span] = np.clip(1.5 * np.quantile(bundle.errors[span], 0.7), tolerances_px[-1], tolerance_px)
+        problem = _Problem(tracks, leeway, tolerances)
         least, damping = problem.loss(bundle), 1e-7
         for _ in range(_STEPS):
             equations, before = problem.equations(bundle), least
@@ -189,7 +193,7 @@ def loss(bundle: Bundle, leeway: Leeway, tolerance_px: float) -> float:
 def misfit(bundle: Bundle, tolerance_px: float) -> float:
     """The matches' mean loss, by which two fits to the same ones compare."""
     whitened = _whitened(bundle, _whitening(bundle.tracks.covariance, tolerance_px))
-    return float(np.average(np.log1p(squared(whitened) / _CAUCHY**2), weights=bundle.tracks.weights))
+    return float(np.average(_losses(whitened), weights=bundle.tracks.weights))
 
 
 def deserved_trust(bundle: Bundle, tolerance_px: float) -> float:
@@ -230,12 +234,16 @@ def spreads_deg(bundle: Bundle, leeway: Leeway, tolerance_px: float) -> np.ndarr
     return spreads
 
 
-def _whitening(covariance: np.ndarray, tolerance_px: float) -> np.ndarray:
+def _whitening(covariance: np.ndarray, tolerance_px: np.ndarray | float) -> np.ndarray:
     """(O, 2, 2) the inverses of the Cholesky factors of covariances (O, 2, 2) that the tolerance widens."""
     first = 1 / np.sqrt(covariance[:, 0, 0] + tolerance_px**2)
     mixed = covariance[:, 0, 1] * first
     second = 1 / np.sqrt(covariance[:, 1, 1] + tolerance_px**2 - mixed**2)
     return np.stack([first, 0 * first, -mixed * first * second, second], 1).reshape(-1, 2, 2)
+
+
+def _losses(whitened: np.ndarray) -> np.ndarray:
+    return np.log1p(squared(whitened).clip(max=_WRONG**2) / _CAUCHY**2)
 
 
 def _whitened(bundle: Bundle, whitening: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ import numpy as np
 
 from vggs.arguments.cameras import CameraParams
 from vggs.cameras.adjustment import Leeway
-from vggs.cameras.mapping import map_views
+from vggs.cameras.mapping import extend, map_views
 from vggs.cameras.masks import check_masks
 from vggs.cameras.matches import Matches, working_camera
 from vggs.cameras.placement import Placement
@@ -49,9 +49,6 @@ def find_cameras(
     pairs = matches.likely_pairs(first if guess else None)
     log.info(f"Matching {len(pairs)} pairs of photos")
     matches.connect(pairs, 1)
-    if weak := matches.weak_views():
-        log.info(f"Looking closer at {some_of([names[view] for view in sorted(weak)])}")
-        matches.connect([pair for pair in pairs if weak.intersection(pair)], 2)
 
     if guess:
         leeway = rough_leeway(first, matches.verified, zoom)
@@ -61,11 +58,8 @@ def find_cameras(
             matches.connect(matches.likely_pairs(), 1)
             guess, (first, zoom) = None, _first_rig(photos, None, params)
     if not guess:
-
-        def lenses(rig: Rig) -> Leeway:
-            return Leeway(first.posed_as(rig), 1.0, 1.0, OWN_ZOOM, zoom)
-
-        rig, source = map_views(matches, first, lenses), "colmap"
+        rig, leeway = _from_matches(matches, first, zoom, names)
+        source = "colmap"
         if len(rig.placed) < 2:
             cause = (
                 "they were taken from one spot, or what they show moved"
@@ -73,7 +67,6 @@ def find_cameras(
                 else "too few features match"
             )
             raise VggsError(f"cannot find cameras for {some_of(names, 3)}: {cause}; {_ADVICE}")
-        leeway = lenses(rig)
 
     log.info(f"Placed {len(rig.placed)} photos; adjusting their cameras")
     bundle, spreads = refined(matches, rig, leeway)
@@ -98,6 +91,22 @@ def find_cameras(
         {names[view]: float(spreads[view]) for view in rig.placed},
     )
     return placement, source
+
+
+def _from_matches(matches: Matches, first: Rig, zoom: np.ndarray, names: list[str]) -> tuple[Rig, Leeway]:
+    def lenses(rig: Rig) -> Leeway:
+        return Leeway(first.posed_as(rig), 1.0, 1.0, OWN_ZOOM, zoom)
+
+    rig = map_views(matches, first, lenses)
+    if rig.unplaced:
+        log.info(f"Looking closer at {some_of([names[view] for view in sorted(rig.unplaced)])}")
+        before = len(matches.verified)
+        matches.connect(matches.best_pairs(rig.unplaced), 2)
+        if len(matches.verified) != before:
+            rig = extend(matches, rig, lenses) if rig.placed else rig
+            if len(rig.unplaced) >= 2:
+                rig = max(rig, map_views(matches, first, lenses), key=lambda rig: len(rig.placed))
+    return rig, lenses(rig)
 
 
 def _first_rig(

@@ -24,8 +24,8 @@ _PLAINLY_WRONG_PX = 5.0
 """With less, a pair of cameras that fits may do so by chance, so turning them all is tried first."""
 _WORTHWHILE = 0.1
 """A change to cameras that fit must lower the misfit by this share."""
-_AS_GOOD = 0.03
-"""Turns alone must bring it to within this share of what any adjustment could."""
+_AS_GOOD = 0.015
+"""Turns alone must bring it this close to what any adjustment could. Real photos leave about 0.5."""
 _PER_PAIR = 120
 """Matches of each pair that fix a focal length."""
 
@@ -48,7 +48,7 @@ def least_repair(given: Rig, free: Bundle) -> Rig:
     enough, best = (1 - _WORTHWHILE) * _misfit(rig, free), misfit(free, NOISE_PX)
     if best < enough:
         turned = fitted(rig, free.tracks, Leeway(rig, max(_TOUCH_PX, excess) / rig.focals[:, 0]))
-        if misfit(turned, NOISE_PX) < min(enough, (1 + _AS_GOOD) * best):
+        if misfit(turned, NOISE_PX) < min(enough, best + _AS_GOOD):
             return turned.rig
     return rig if fits else _outsiders_moved(given, free) or free.rig
 

@@ -8,10 +8,11 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 from scipy.spatial import KDTree
 
-from vggs.cameras.adjustment import Leeway, adjust
+from vggs.cameras.adjustment import Leeway, adjust, spreads_deg
 from vggs.cameras.matches import FEWEST, FIT_PX, Matches
+from vggs.cameras.refining import densified
 from vggs.cameras.rig import Rig, posed, squared
-from vggs.cameras.tracks import Bundle, Tracks, inverse_depths
+from vggs.cameras.tracks import Bundle, Pair, Tracks, inverse_depths
 from vggs.scene.camera import Camera
 
 _PER_PAIR = 60
@@ -25,9 +26,20 @@ _LEAST_PARALLAX_PX, _AMPLE_PARALLAX_PX = 0.4, 10.0
 _STARTS = 3
 """The most pairs to start from."""
 _RIVAL = 0.85
-"""A first pose stays in the running if it explains this share of what the best does."""
+"""A pose stays in the running if it explains this share of what the best does."""
 _EXPLAINED = 0.5
 """A view is placed if its pose explains this share of its matches with the others."""
+
+_TOLERANCES_PX = (_ROUGH_PX, 1.5, 0.5)
+"""Of an adjustment from such a guess."""
+_SAME_TURN = 0.03
+"""Rotations whose entries differ by less are one."""
+_BEYOND_DOUBT = 600
+"""Repeated texture hardly gives a view this many matches; with fewer, its pose is tried on the photos."""
+_LEAST_SUPPORT = 150
+"""It must then lead to this many."""
+_LOOSE_DEG = 3.0
+"""A pose with a larger standard deviation is not fixed."""
 
 Lenses = Callable[[Rig], Leeway]
 """Given a rig, how far its cameras may be adjusted."""
@@ -43,19 +55,25 @@ def map_views(matches: Matches, unposed: Rig, lenses: Lenses) -> Rig:
             and (parallax_px := _parallax_px(unposed, tracks, pair, zoom)) > _LEAST_PARALLAX_PX
         ):
             promise[pair] = (span.stop - span.start) * min(1, parallax_px / _AMPLE_PARALLAX_PX)
-    best, matched = unposed, np.count_nonzero(tracks.counts(len(unposed.cameras)).any(1))
+    counts = tracks.counts(len(unposed.cameras))
+    best, matched = unposed, np.count_nonzero(counts.any(1))
     for _ in range(_STARTS):
         if not promise or len(best.placed) == matched:
             break
-        # A start among the views that are left over may find a larger group, or a way in.
-        pair = max(promise, key=lambda pair: (len(best.unplaced.intersection(pair)), promise[pair]))
-        del promise[pair]
+        pair = max(promise, key=lambda pair: (best.unplaced.issuperset(pair), promise[pair]))
         rig = extend(matches, _start(matches, unposed, lenses, pair), lenses)
         best = max(best, rig, key=lambda rig: len(rig.placed))
+        # A start among the views that are left over may find a larger group, and a sure one a way in.
+        del promise[pair]
+        promise = {
+            pair: worth
+            for pair, worth in promise.items()
+            if best.unplaced.issuperset(pair) or (best.unplaced.intersection(pair) and counts[pair] > _BEYOND_DOUBT)
+        }
     return best
 
 
-def _parallax_px(unposed: Rig, tracks: Tracks, pair: tuple[int, int], zoom: float) -> float:
+def _parallax_px(unposed: Rig, tracks: Tracks, pair: Pair, zoom: float) -> float:
     """How far a pair's matches lie from where any turn of the camera, with a likely lens, would put them."""
     span = tracks.spans[pair]
     step = (span.stop - span.start) // _PER_PAIR + 1
@@ -74,26 +92,36 @@ def _parallax_px(unposed: Rig, tracks: Tracks, pair: tuple[int, int], zoom: floa
     return float(minimize_scalar(left_px, bounds=(-2 * zoom, 2 * zoom), options={"xatol": 0.01}).fun)
 
 
-def _start(matches: Matches, unposed: Rig, lenses: Lenses, pair: tuple[int, int]) -> Rig:
-    """A pair of views, one unit apart, and a third if any fits; or none.
+def _start(matches: Matches, unposed: Rig, lenses: Lenses, pair: Pair) -> Rig:
+    """A pair of views, about one unit apart, and a third if any fits; or none.
 
     Two photos of a plane fit two poses equally well, so a third view decides between those that are close.
     """
     first, second = pair
-    tracks, rig = matches.verified.among([first, second]), unposed
-    rig = rig.with_cameras({first: replace(rig.cameras[first], world_to_camera=np.eye(4))})
-    fits: list[tuple[float, Rig, np.ndarray]] = []
-    for camera in _beside(matches, rig, first, second):
-        trial = rig.with_cameras({second: camera})
-        trial = adjust(trial, tracks.thinned(2 * _PER_PAIR), lenses(trial), (_ROUGH_PX, 0.5)).rig
-        if all(
-            np.abs(trial.rotations[second] @ trial.rotations[first].T - turn).max() > 0.02
-            for *_, turn in fits
-        ):
-            fits.append((_support(trial, tracks), trial, trial.rotations[second] @ trial.rotations[first].T))
-    least = max(_RIVAL * max((fit[0] for fit in fits), default=0), FEWEST)
-    rivals = [extend(matches, trial, lenses, most=3) for support, trial, _ in fits if support >= least]
-    return max(rivals, key=lambda rig: _support(rig, matches.verified.among(rig.placed)), default=unposed)
+    tracks = matches.verified.among([first, second])
+    rig = unposed.with_cameras({first: replace(unposed.cameras[first], world_to_camera=np.eye(4))})
+    trials = (rig.with_cameras({second: camera}) for camera in _beside(matches, rig, first, second))
+    fits = [adjust(each, tracks.thinned(2 * _PER_PAIR), lenses(each), _TOLERANCES_PX).rig for each in trials]
+    rivals = [extend(matches, each, lenses, most=3) for each in _rivals(fits, tracks, first, second)]
+    if len(rivals) == 1 and len(tracks) > _BEYOND_DOUBT:
+        return rivals[0]
+    supports = [_support(each, densified(matches, each, matches.verified)) for each in rivals]
+    return rivals[np.argmax(supports)] if max(supports, default=0) > _LEAST_SUPPORT else unposed
+
+
+def _rivals(rigs: list[Rig], tracks: Tracks, first: int, second: int) -> list[Rig]:
+    """Those that explain about as many matches as the best, once for each rotation between two views."""
+    ranked = sorted(((_support(rig, tracks), index) for index, rig in enumerate(rigs)), reverse=True)
+    kept: list[tuple[np.ndarray, Rig]] = []
+    for support, index in ranked:
+        turn = rigs[index].rotations[second] @ rigs[index].rotations[first].T
+        if support > max(_RIVAL * ranked[0][0], FEWEST) and _is_new(turn, [each for each, _ in kept]):
+            kept.append((turn, rigs[index]))
+    return [rig for _, rig in kept]
+
+
+def _is_new(rotation: np.ndarray, others: list[np.ndarray]) -> bool:
+    return all(np.abs(rotation - other).max() > _SAME_TURN for other in others)
 
 
 def extend(matches: Matches, rig: Rig, lenses: Lenses, most: int | None = None) -> Rig:
@@ -127,14 +155,29 @@ def _with_view(matches: Matches, rig: Rig, lenses: Lenses, view: int) -> Rig | N
     trials = []
     for camera in _guesses(matches, known, view):
         trial = rig.with_cameras({view: camera})
-        leeway = Leeway(trial, alone * 1.0, alone * known.depth)
-        trials.append(adjust(trial, few, leeway, (2 * _ROUGH_PX,)))
-    if not trials:
+        trials.append(adjust(trial, few, Leeway(trial, alone * 1.0, alone * known.depth), (2 * _ROUGH_PX, 1.0)).rig)
+    fits = [
+        adjust(trial, tracks.thinned(_PER_PAIR), lenses(trial), _TOLERANCES_PX).rig
+        for trial in _rivals(trials, tracks.subset(involved), rig.placed[0], view)
+    ]
+    counts = near.counts(len(alone))[view].sum()
+    fits = [fit for fit in fits if explained(fit, near)[view].sum() > _EXPLAINED * counts]
+    if len(fits) == 1 and counts > _BEYOND_DOUBT and _is_held(fits[0], tracks):
+        return fits[0]
+    # The right pose leads to more matches: beside the plane that suggested it, and with the other views.
+    grown = [densified(matches, fit, tracks, view) for fit in fits]
+    supports = list(map(_support, fits, grown))
+    *_, second, most = sorted([0.0, 0.0, *supports])
+    if most < max(_LEAST_SUPPORT, second / _RIVAL):
         return None
-    best = max(trials, key=lambda trial: (1 / (1 + (trial.errors / _ROUGH_PX) ** 2)).sum()).rig
-    best = adjust(best, tracks.thinned(_PER_PAIR), lenses(best), (_ROUGH_PX, 0.7)).rig
-    fitting, counts = explained(best, near)[view], near.counts(len(alone))[view]
-    return best if fitting.sum() > max(_EXPLAINED * counts.sum(), FEWEST) else None
+    best = supports.index(most)
+    return fits[best] if _is_held(fits[best], grown[best].joined(tracks.subset(~involved))) else None
+
+
+def _is_held(rig: Rig, tracks: Tracks) -> bool:
+    """Whether the matches fix every pose. A view that shares no point with two others may slide along."""
+    bundle = Bundle.triangulated(rig, tracks.thinned(4 * _PER_PAIR), FIT_PX).within(2 * FIT_PX)
+    return len(bundle.tracks) > 0 and spreads_deg(bundle, Leeway(rig, 1.0, bundle.depth), FIT_PX / 2).max() < _LOOSE_DEG
 
 
 def _guesses(matches: Matches, known: Bundle, view: int) -> Iterator[Camera]:
@@ -183,11 +226,7 @@ def _beside(matches: Matches, rig: Rig, placed: int, view: int) -> Iterator[Came
     pair = tracks.subset(np.arange(span.start, span.stop)).thinned(_PER_PAIR)
     turns: list[np.ndarray] = []
     for turn, shift in motions:
-        if (
-            not np.isfinite(turn).all()
-            or not shift.any()
-            or any(np.abs(turn - t).max() < 0.02 for t in turns)
-        ):
+        if not np.isfinite(turn).all() or not shift.any() or not _is_new(turn, turns):
             continue
         rotation = turn @ rig.rotations[placed]
         center = rig.centers[placed] - rotation.T @ shift[:, 0] / np.linalg.norm(shift)

@@ -1,6 +1,6 @@
 """Dense matches between the photos: first without the cameras' help, then guided by them."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from itertools import combinations, permutations
 
 import cv2
@@ -22,6 +22,8 @@ _SEED_PIXELS = 90_000
 """Seeds are features of a copy this small: coarse ones bear wide baselines best, and are seldom repeated."""
 _TILTS_DEG = (0, 45, 90, 135)
 """The directions in which copies are squeezed."""
+_CLOSER_LOOKS = 4
+"""A photo that cannot be placed is matched again with this many others."""
 _STILL_PX = 1.0
 """A match that moves less belongs to the camera: a date stamp, or the room behind a turntable."""
 _SMALLEST_REGION = 3
@@ -105,7 +107,13 @@ class Matches:
         counts = self.verified.counts(len(self.photos))
         return set(np.flatnonzero(~largest_group(counts * (counts >= _PLENTY))).tolist())
 
-    def _detect(self, views: Sequence[int] | set[int], effort: int) -> None:
+    def best_pairs(self, views: Collection[int]) -> list[Pair]:
+        """For each of the views, the few pairs that have come closest to matching."""
+        counts = self.verified.counts(len(self.photos))
+        ranked = sorted(self._seeds, key=lambda pair: (-counts[pair], -len(self._seeds[pair].pixels), pair))
+        return sorted({pair for view in views for pair in [p for p in ranked if view in p][:_CLOSER_LOOKS]})
+
+    def _detect(self, views: Collection[int], effort: int) -> None:
         def features(view: int) -> Features:
             grey, finer = self._greys[view], 2 if effort == 2 else 1
             scale, count = min(1, finer * np.sqrt(_SEED_PIXELS / grey.size)), finer * self._per_copy
@@ -148,13 +156,19 @@ class Matches:
         params.randomGeneratorState = self.seed % 2**31
         return params
 
-    def guided(self, bundle: Bundle) -> Tracks:
-        """Matches grown along the epipolar lines, from all seeds and from where the points should be."""
+    def guided(self, bundle: Bundle, view: int | None = None) -> Tracks:
+        """Matches grown along the epipolar lines, from all seeds and from where the points should be.
+
+        Args:
+            view: only in this one's pairs.
+        """
         rig, tracks = bundle.rig, bundle.tracks
         corners = _corners(bundle)
         seeds = {pair: Seeds(tracks.pixels[span], tracks.warps[span]) for pair, span in tracks.spans.items()}
         nearby = set(self.likely_pairs(rig)) | set(seeds)
         pairs = [pair for pair in permutations(rig.placed, 2) if pair in nearby or pair[::-1] in nearby]
+
+        pairs = [pair for pair in pairs if view is None or view in pair]
 
         def flow(pair: Pair) -> Flow:
             source, target = pair

@@ -30,9 +30,9 @@ _MOST_POINTS = 20_000
 """A placement keeps no more."""
 
 
-def densified(matches: Matches, rig: Rig, tracks: Tracks) -> Tracks:
+def densified(matches: Matches, rig: Rig, tracks: Tracks, view: int | None = None) -> Tracks:
     """All the matches that follow from the cameras, and from those of the `tracks` that about fit them."""
-    return matches.guided(Bundle.triangulated(rig, tracks.among(rig.placed), FIT_PX).within(2 * FIT_PX))
+    return matches.guided(Bundle.triangulated(rig, tracks.among(rig.placed), FIT_PX).within(2 * FIT_PX), view)
 
 
 def fitted(rig: Rig, tracks: Tracks, leeway: Leeway) -> Bundle:

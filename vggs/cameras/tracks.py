@@ -1,7 +1,7 @@
 """The matches of all pairs of photos as one table, and the depths that fit them."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 
 import numpy as np
@@ -83,8 +83,12 @@ class Tracks:
         return counts + counts.T
 
     def subset(self, kept: np.ndarray) -> "Tracks":
-        columns = self.source, self.target, self.anchor, self.pixels, self.warps, self.covariance
-        return Tracks(*(column[kept] for column in columns))
+        return Tracks(*(getattr(self, column.name)[kept] for column in fields(self)))
+
+    def joined(self, other: "Tracks") -> "Tracks":
+        """With the matches of other pairs."""
+        both = Tracks(*(np.concatenate([getattr(self, c.name), getattr(other, c.name)]) for c in fields(self)))
+        return both.subset(np.lexsort((both.target, both.source)))
 
     def among(self, views: list[int]) -> "Tracks":
         return self.subset(np.isin(self.source, views) & np.isin(self.target, views))
