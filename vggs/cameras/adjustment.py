@@ -168,7 +168,9 @@ def adjust(rig: Rig, tracks: Tracks, leeway: Leeway, tolerances_px: Sequence[flo
     for tolerance_px in tolerances_px:
         bundle, tolerances = Bundle.triangulated(rig, tracks, tolerance_px), np.zeros(len(tracks))
         for span in tracks.spans.values():
-            tolerances[span] = np.clip(1.5 * np.quantile(bundle.errors[span], 0.7), tolerances_px[-1], tolerance_px)
+            tolerances[span] = np.clip(
+                1.5 * np.quantile(bundle.errors[span], 0.7), tolerances_px[-1], tolerance_px
+            )
         problem = _Problem(tracks, leeway, tolerances)
         least, damping = problem.loss(bundle), 1e-7
         for _ in range(_STEPS):

@@ -80,9 +80,15 @@ def _rezoomed(given: Rig, free: Bundle) -> Rig:
 
     Cameras that all face one spot fit a wrong focal length to within a pixel, and stretch the subject.
     """
-    rig = adjust(given, free.tracks.thinned(_PER_PAIR), Leeway(given, zoom=1.0), (2.0, NOISE_PX)).rig
-    changed = np.abs(np.log(rig.focals / given.focals)).max() > _FITS_ZOOM
-    return rig if changed and _misfit(rig, free) < (1 - _WORTHWHILE) * _misfit(given, free) else given
+    tracks, rigs = free.tracks.thinned(_PER_PAIR), []
+    # A zoom also makes up for a part of any turns, so it must be needed with those free too.
+    for turn in (0.0, _TOUCH_PX / given.focals[:, 0]):
+        rigs.append(adjust(given, tracks, Leeway(given, turn, zoom=1.0), (2.0, NOISE_PX)).rig)
+        if np.abs(np.log(rigs[-1].focals / given.focals)).max() < _FITS_ZOOM:
+            return given
+    if _misfit(rigs[0], free) > (1 - _WORTHWHILE) * _misfit(given, free):
+        return given
+    return rigs[0] if _fits(rigs[0], free) else rigs[1].posed_as(given)
 
 
 def _outsiders_moved(given: Rig, free: Bundle) -> Rig | None:

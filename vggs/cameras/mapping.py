@@ -68,7 +68,8 @@ def map_views(matches: Matches, unposed: Rig, lenses: Lenses) -> Rig:
         promise = {
             pair: worth
             for pair, worth in promise.items()
-            if best.unplaced.issuperset(pair) or (best.unplaced.intersection(pair) and counts[pair] > _BEYOND_DOUBT)
+            if best.unplaced.issuperset(pair)
+            or (best.unplaced.intersection(pair) and counts[pair] > _BEYOND_DOUBT)
         }
     return best
 
@@ -155,7 +156,9 @@ def _with_view(matches: Matches, rig: Rig, lenses: Lenses, view: int) -> Rig | N
     trials = []
     for camera in _guesses(matches, known, view):
         trial = rig.with_cameras({view: camera})
-        trials.append(adjust(trial, few, Leeway(trial, alone * 1.0, alone * known.depth), (2 * _ROUGH_PX, 1.0)).rig)
+        trials.append(
+            adjust(trial, few, Leeway(trial, alone * 1.0, alone * known.depth), (2 * _ROUGH_PX, 1.0)).rig
+        )
     fits = [
         adjust(trial, tracks.thinned(_PER_PAIR), lenses(trial), _TOLERANCES_PX).rig
         for trial in _rivals(trials, tracks.subset(involved), rig.placed[0], view)
@@ -177,7 +180,10 @@ def _with_view(matches: Matches, rig: Rig, lenses: Lenses, view: int) -> Rig | N
 def _is_held(rig: Rig, tracks: Tracks) -> bool:
     """Whether the matches fix every pose. A view that shares no point with two others may slide along."""
     bundle = Bundle.triangulated(rig, tracks.thinned(4 * _PER_PAIR), FIT_PX).within(2 * FIT_PX)
-    return len(bundle.tracks) > 0 and spreads_deg(bundle, Leeway(rig, 1.0, bundle.depth), FIT_PX / 2).max() < _LOOSE_DEG
+    return (
+        len(bundle.tracks) > 0
+        and spreads_deg(bundle, Leeway(rig, 1.0, bundle.depth), FIT_PX / 2).max() < _LOOSE_DEG
+    )
 
 
 def _guesses(matches: Matches, known: Bundle, view: int) -> Iterator[Camera]:

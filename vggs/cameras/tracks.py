@@ -87,7 +87,9 @@ class Tracks:
 
     def joined(self, other: "Tracks") -> "Tracks":
         """With the matches of other pairs."""
-        both = Tracks(*(np.concatenate([getattr(self, c.name), getattr(other, c.name)]) for c in fields(self)))
+        both = Tracks(
+            *(np.concatenate([getattr(self, c.name), getattr(other, c.name)]) for c in fields(self))
+        )
         return both.subset(np.lexsort((both.target, both.source)))
 
     def among(self, views: list[int]) -> "Tracks":
