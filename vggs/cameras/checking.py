@@ -45,10 +45,8 @@ def spare_copies(
     return [sorted(group, key=lambda view: -fitting[view])[1:] for group in groups]
 
 
-def check_cameras(
-    views: list[View], held_out: list[View], params: CameraParams, seed: int
-) -> tuple[Placement, bool]:
-    """Points and the cameras that changed, and whether that was a repair: more than a turn of a pixel or so.
+def check_cameras(views: list[View], held_out: list[View], params: CameraParams, seed: int) -> Placement:
+    """Points, and the cameras that had to change.
 
     The `held_out` views take part only in a repair, which would else leave them behind.
     """
@@ -56,12 +54,7 @@ def check_cameras(
     if not params.refine_cameras and not refuted(matches, given).any():
         free = _best_fit(matches, given)
         if not needing_repair(given, free).any():
-            placement, line = _outcome(
-                views, matches, given, Cure(given, ""), least_repair(given, free), free
-            )
-            if placement.cameras:
-                log.info(f"Touched up the cameras of {some_of(list(placement.cameras))}: {line}")
-            return placement, False
+            return _outcome(views, matches, given, Cure(given, ""), given, free)[0]
 
     log.info("Adjusting the cameras to the photos")
     if held_out:
@@ -76,7 +69,7 @@ def check_cameras(
         else:
             log.warning(f"repaired the cameras of {changed}, which did not fit their photos: {line}")
     spread_deg = {name: float(spreads[names.index(name)]) for name in placement.cameras if rig is free.rig}
-    return replace(placement, spread_deg=spread_deg), bool(placement.cameras)
+    return replace(placement, spread_deg=spread_deg)
 
 
 def misfitting(views: Sequence[View]) -> np.ndarray:

@@ -11,21 +11,20 @@ from vggs.cameras.refining import NOISE_PX, OWN_ZOOM, fitted
 from vggs.cameras.rig import Rig, Similarity
 from vggs.cameras.tracks import Bundle, largest_group
 
-_FITS_PX, _FITS_ERRORS = (0.2, 0.7), 4.0
-"""A camera fits if it adds less than 4 times the matches' own error to them, within these bounds.
-
-On real photos, the cameras of COLMAP and of DTU's robot add 0.1 to 0.6 pixels.
-"""
+_FITS_PX = 0.7
+"""A camera fits if it adds less than this to its matches' error. COLMAP's and DTU's add 0.1 to 0.6."""
+_FITS_MISFIT = 2.5
+"""Where the matches are sharp enough to tell, all must also be within this factor of the least misfit."""
 _FITS_ZOOM = 0.015
 """A focal length fits if it is right to this share."""
-_TOUCH_PX = 1.0
-"""Cameras that fit may still be turned by about this much."""
+_SLIGHT_PX = 1.0
+"""Cameras that are slightly turned are off by about this much."""
 _PLAINLY_WRONG_PX = 5.0
 """With less, a pair of cameras that fits may do so by chance, so turning them all is tried first."""
 _WORTHWHILE = 0.1
-"""A change to cameras that fit must lower the misfit by this share."""
+"""A new focal length must lower the misfit by this share."""
 _AS_GOOD = 0.015
-"""Turns alone must bring it this close to what any adjustment could. Real photos leave about 0.5."""
+"""Turns alone must bring the misfit this close to what any adjustment could. Real photos leave about 0.5."""
 _PER_PAIR = 120
 """Matches of each pair that fix a focal length."""
 
@@ -34,7 +33,9 @@ def needing_repair(given: Rig, free: Bundle) -> np.ndarray:
     """(V,) bool."""
     if not len(free.tracks):
         return np.zeros(len(given.cameras), bool)
-    return (_excess_px(given, free) > _allowed_px(free)) | (_rezoomed(given, free) is not given)
+    if (far_off := _excess_px(given, free) > _FITS_PX).any():
+        return far_off
+    return np.full(len(far_off), not _fits(given, free) or _rezoomed(given, free) is not given)
 
 
 def least_repair(given: Rig, free: Bundle) -> Rig:
@@ -42,27 +43,23 @@ def least_repair(given: Rig, free: Bundle) -> Rig:
     if not len(free.tracks):
         return given
     rig = _rezoomed(given, free)
-    fits, excess = _fits(rig, free), _excess_px(rig, free).max()
-    if excess > _PLAINLY_WRONG_PX and (moved := _outsiders_moved(given, free)):
+    if _fits(rig, free):
+        return rig
+    excess = _excess_px(rig, free).max()
+    moved = _outsiders_moved(given, free)
+    if moved and excess > _PLAINLY_WRONG_PX:
         return moved
-    enough, best = (1 - _WORTHWHILE) * _misfit(rig, free), misfit(free, NOISE_PX)
-    if best < enough:
-        turned = fitted(rig, free.tracks, Leeway(rig, max(_TOUCH_PX, excess) / rig.focals[:, 0]))
-        if misfit(turned, NOISE_PX) < min(enough, best + _AS_GOOD):
-            return turned.rig
-    return rig if fits else _outsiders_moved(given, free) or free.rig
+    turned = fitted(rig, free.tracks, Leeway(rig, max(_SLIGHT_PX, excess) / rig.focals[:, 0]))
+    return turned.rig if misfit(turned, NOISE_PX) < misfit(free, NOISE_PX) + _AS_GOOD else moved or free.rig
 
 
 def _misfit(rig: Rig, free: Bundle) -> float:
     return misfit(Bundle.triangulated(rig, free.tracks, FIT_PX), NOISE_PX)
 
 
-def _allowed_px(free: Bundle) -> float:
-    return float(np.clip(_FITS_ERRORS * np.median(free.errors), *_FITS_PX))
-
-
 def _fits(rig: Rig, free: Bundle) -> bool:
-    return bool(_excess_px(rig, free).max() <= _allowed_px(free))
+    close = _misfit(rig, free) < _FITS_MISFIT * misfit(free, NOISE_PX) + _AS_GOOD
+    return close and bool(_excess_px(rig, free).max() <= _FITS_PX)
 
 
 def _excess_px(rig: Rig, free: Bundle) -> np.ndarray:
@@ -82,7 +79,7 @@ def _rezoomed(given: Rig, free: Bundle) -> Rig:
     """
     tracks, rigs = free.tracks.thinned(_PER_PAIR), []
     # A zoom also makes up for a part of any turns, so it must be needed with those free too.
-    for turn in (0.0, _TOUCH_PX / given.focals[:, 0]):
+    for turn in (0.0, _SLIGHT_PX / given.focals[:, 0]):
         rigs.append(adjust(given, tracks, Leeway(given, turn, zoom=1.0), (2.0, NOISE_PX)).rig)
         if np.abs(np.log(rigs[-1].focals / given.focals)).max() < _FITS_ZOOM:
             return given
@@ -96,7 +93,7 @@ def _outsiders_moved(given: Rig, free: Bundle) -> Rig | None:
     views, tracks = len(given.cameras), free.tracks.unlinked()
     errors, ties = Bundle.triangulated(given, tracks, FIT_PX).errors, np.zeros((views, views))
     for pair, span in tracks.spans.items():
-        ties[pair] = (span.stop - span.start) * (np.median(errors[span]) < _allowed_px(free))
+        ties[pair] = (span.stop - span.start) * (np.median(errors[span]) < _FITS_PX)
     outside = ~largest_group(np.minimum(ties, ties.T))
     inside = np.flatnonzero(~outside).tolist()
     if not 2 <= len(inside) < views:

@@ -75,14 +75,14 @@ def _settle_given(scene: Scene, params: CameraParams, seed: int) -> Settled:
         return Settled("given", triangulate(scene.views, params, seed))
     copies = _copies(scene.views, spare_copies(scene.views, find_copies(scene.views), params, seed))
     views = [view for view in scene.views if view.name not in copies]
-    placement, repaired = check_cameras(views, scene.test_views, params, seed)
-    if has_points and not repaired:
-        placement = Placement(placement.cameras)
-    return Settled("refined" if repaired else "given", replace(placement, left_out=copies), checked=True)
+    placement = check_cameras(views, scene.test_views, params, seed)
+    if placement.cameras:
+        return Settled("refined", replace(placement, left_out=copies), checked=True)
+    return Settled("given", replace(Placement() if has_points else placement, left_out=copies), checked=True)
 
 
 def placed_scene(loaded: Scene | list[Photo], placement: Placement) -> Scene:
-    """The scene with the placement's cameras and points. New cameras' points replace the scene's own."""
+    """The scene with the placement's cameras and points. Its own points stay only if no camera moved."""
     if not isinstance(loaded, Scene):
         views = [
             View(photo.name, camera, photo.image, photo.mask, photo.prior)
@@ -90,7 +90,7 @@ def placed_scene(loaded: Scene | list[Photo], placement: Placement) -> Scene:
             if (camera := placement.cameras.get(photo.name))
         ]
         return Scene(_placed(views, placement), placement.points, placement.colors)
-    kept = 0 if placement.cameras and len(placement.points) else len(loaded.points)
+    kept = 0 if placement.cameras else len(loaded.points)
     return replace(
         loaded,
         views=_placed(loaded.views, placement),
