@@ -41,9 +41,25 @@ def test_from_all_round_from_above_and_from_two_photos(azimuths, elevation):
     assert_is_the_toys(capture([*toys(), sheet()], around(azimuths, elevation)), floor=0.1)
 
 
+def test_an_unconfirmed_shred_beside_it_goes():
+    scene = capture([ball((0, 0, 0.3), 0.3), ball((0, 0.45, 0.4), 0.05), sheet()], around([-30, 0, 30]))
+    assert chosen(scene)[1][:, 1].max() > 0.45
+    scene.mesh.confidence[from_input(scene.mesh.vertices)[:, 1] > 0.35] = 0
+    assert chosen(scene)[1][:, 1].max() < 0.35
+
+
 def test_on_rough_ground():
     ground = sheet(lambda x, y: 0.02 * np.sin(9 * x) * np.cos(7 * y))
     assert_is_the_toys(capture([*toys(), ground], around([-30, 0, 30])), floor=0.06)
+
+
+def test_on_ground_that_is_no_plane():
+    bowl = sheet(lambda x, y: 0.12 * np.sin(7 * x) * np.cos(6 * y) - 0.12)
+    scene = capture([box((-0.2, -0.3, -0.3), (0.2, 0.3, 0.5), 0.05), bowl], around(range(0, 360, 60)))
+    choice, points = chosen(scene)
+    assert choice.is_subject and choice.ground.roughness == 0
+    assert np.abs(points).max(0) == pytest.approx([0.2, 0.3, 0.5], abs=0.12)
+    assert points[:, 2].min() < 0.05
 
 
 def test_before_a_wall_and_on_a_table_above_the_floor():

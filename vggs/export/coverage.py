@@ -22,7 +22,7 @@ _EDGE_PX = 12.0
 _FEATHER_PX, _FRAME_FEATHER_PX = 4.0, 30.0
 """Trust rises over this many pixels from an outline, where a wrong shape takes the colour of what is beside
 it, and from the photo's frame."""
-_LEAST_TRUST = 0.02
+_LEAST_TRUST = 0.2
 """An outline's pixels still serve where no other photo does."""
 _BEHIND = 0.02
 """What a photo counts for on a surface that faces away from it."""

@@ -1,5 +1,6 @@
 """The table, plinth or ground that a subject stands on."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ _BIN = 0.004
 """The step of the histogram of heights."""
 _CONES = np.cos(np.radians([35, 25, 20, 15, 15]))
 """Ever narrower cones, as cosines, whose normals are averaged to find which way the ground faces."""
-_LEVEL = np.cos(np.radians(30))
+LEVEL = np.cos(np.radians(30))
 """The cosine within which a sample faces as the ground does."""
 _LEAST_SHARE = 0.03
 """The least share of the samples around the aim that is ground."""
@@ -26,6 +27,11 @@ _MOST_BELOW = 0.1
 """With more than this share of the attention below it, a plane is a roof or a lid."""
 _LEAST_BORDER = 0.01
 """Ground covers this share of the pictures' borders or more. What stays inside them is a subject's base."""
+_WATER_STEP = 0.02
+"""By how much a water level rises."""
+_FLAT, _FLOODED_BORDER, _MOST_FLOODED = 0.6, 0.25, 0.75
+"""What is flooded faces up by this mean cosine, covers this share of the borders, and has at most this share
+of the attention."""
 
 
 class Ground(NamedTuple):
@@ -53,8 +59,8 @@ def find_ground(seen: Sightings, up: np.ndarray) -> Ground | None:
     for cosine in _CONES:
         facing = seen.normals[around & (seen.normals @ facing > cosine)].sum(0) + facing
         facing /= np.linalg.norm(facing)
-    up = facing if facing @ up > _LEVEL else up
-    faces_up = seen.normals @ up > _LEVEL
+    up = facing if facing @ up > LEVEL else up
+    faces_up = seen.normals @ up > LEVEL
     level = around & faces_up
     counts, edges = np.histogram(offsets[level] @ up, np.arange(-_AROUND, _AROUND, _BIN))
     least = _LEAST_SHARE * around.sum()
@@ -69,6 +75,19 @@ def find_ground(seen: Sightings, up: np.ndarray) -> Ground | None:
         if members.sum() > max(least, slab.sum() / 2) and buried < _MOST_BELOW and border > _LEAST_BORDER:
             return plane._replace(point=seen.aim + plane.point * seen.distance)
     return None
+
+
+def water_levels(seen: Sightings, up: np.ndarray) -> Iterator[Ground]:
+    """Rising level planes, for ground that is no plane, such as grass, rocks or a plate: they flood it."""
+    offsets = (seen.points - seen.aim) / seen.distance
+    heights, around = offsets @ up, np.linalg.norm(offsets, axis=1) < _AROUND
+    for level in np.arange(-_AROUND, _AROUND, _WATER_STEP):
+        under = heights < level
+        if seen.attention[under].sum() > _MOST_FLOODED:
+            return
+        is_flat = (seen.normals[under & around] @ up - _FLAT).sum() > 0
+        if is_flat and seen.border[under].sum() > _FLOODED_BORDER:
+            yield Ground(up, seen.aim + level * seen.distance * up)
 
 
 def _fitted(offsets: np.ndarray, plane: Ground) -> Ground:

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import ndimage
 
 from vggs.cameras.upright import up_direction
-from vggs.export.ground import Ground, find_ground
+from vggs.export.ground import LEVEL, Ground, find_ground, water_levels
 from vggs.export.sightings import Sightings, sight
 from vggs.meshing.mesh import Mesh
 from vggs.scene.camera import Camera
@@ -30,10 +30,16 @@ _LEAST_FRAMED = 0.6
 """On average, a subject's points are in the frames of this share of the cameras, or more."""
 _MOST_BORDER = 0.4
 """Something that covers more than this share of the pictures' borders is a façade or a room."""
+_MOST_ISLAND_BORDER = 0.05
+"""The same for what a water level leaves dry, which could be the top of anything."""
+_LEAST_PROUD = 0.4
+"""A part has this share of its surface steep, or well above the ground."""
 _PART_GAP, _CRUMB_GAP = 0.5, 0.1
 """How far a separate part, and a crumb, may lie from the subject, as a share of the subject's size."""
 _CRUMB = 0.01
 """A piece is a crumb if it fills less of the photos than this share of what the main piece fills."""
+_SHRED, _SHRED_CONFIRMED = 0.1, 0.4
+"""A piece is a shred if it fills less than this share, and is confirmed less than this share as well."""
 _LEAVING = 0.5
 """A part may touch the pictures' borders this much, relative to a surface that fills the pictures."""
 _PART_FRAMED = 0.9
@@ -56,8 +62,21 @@ def select_subject(mesh: Mesh, cameras: Sequence[Camera]) -> Selection:
     seen = sight(mesh, cameras)
     up = up_direction(cameras, seen.points)
     ground = find_ground(seen, up)
-    up, roughness = (ground.normal, ground.roughness) if ground else (up, 0.0)
-    clearance = max(_CLEARANCE, _CLEARANCE_SIGMAS * roughness)
+    up = ground.normal if ground else up
+    faces = _subject_faces(mesh, seen, up, ground, _MOST_BORDER)
+    if faces is None:
+        for level in water_levels(seen, up):
+            if (faces := _subject_faces(mesh, seen, up, level, _MOST_ISLAND_BORDER)) is not None:
+                ground = level
+                break
+    return Selection(faces, up, ground, seen.aim, seen.distance)
+
+
+def _subject_faces(
+    mesh: Mesh, seen: Sightings, up: np.ndarray, ground: Ground | None, most_border: float
+) -> np.ndarray | None:
+    """(F,) bool: what stands on `ground` at the aim, if that is a single subject."""
+    clearance = max(_CLEARANCE, _CLEARANCE_SIGMAS * ground.roughness if ground else 0)
     grid = _Grid(seen, up, ground)
     cells, sample_cells = grid.cells(mesh.vertices), grid.cells(seen.points)
     heights, sample_heights = grid.heights(mesh.vertices), grid.heights(seen.points)
@@ -69,9 +88,14 @@ def select_subject(mesh: Mesh, cameras: Sequence[Camera]) -> Selection:
     filled = np.zeros(grid.size + 1, bool)
     filled[cells[clear]] = filled[sample_cells[sample_clear]] = True
     labels = ndimage.label(filled[:-1].reshape(grid.shape), np.ones((3, 3, 3)))[0]
-    chosen = _choose_pieces(labels, np.append(labels, 0)[sample_cells] * (sample_heights > clearance), seen)
+    sample_labels = np.append(labels, 0)[sample_cells] * (sample_heights > clearance)
+    is_proud = sample_clear | (seen.normals @ up < LEVEL)
+    vertex_labels, count = np.append(labels, 0)[cells] * clear, labels.max() + 1
+    confirmed = np.bincount(vertex_labels, mesh.confidence >= _CONFIRMED, count)
+    confirmed = confirmed / np.bincount(vertex_labels, minlength=count).clip(1)
+    chosen = _choose_pieces(labels, sample_labels, is_proud, confirmed, seen, most_border)
     if chosen is None:
-        return Selection(None, up, ground, seen.aim, seen.distance)
+        return None
 
     body = chosen[labels]
     kept = np.append(body, False)[cells] & (heights > clearance)
@@ -86,7 +110,7 @@ def select_subject(mesh: Mesh, cameras: Sequence[Camera]) -> Selection:
     faces = np.flatnonzero(kept[mesh.faces[:, 0]] | kept[mesh.faces[:, 1]] | kept[mesh.faces[:, 2]])
     taken = np.zeros(len(mesh.faces), bool)
     taken[faces] = allowed[mesh.faces[faces]].all(1)
-    return Selection(taken, up, ground, seen.aim, seen.distance)
+    return taken
 
 
 class _Grid:
@@ -117,25 +141,43 @@ class _Grid:
         return int(_REACH + (height - self.heights(self.aim[None])[0]) / _CELL)
 
 
-def _choose_pieces(labels: np.ndarray, sample_labels: np.ndarray, seen: Sightings) -> np.ndarray | None:
-    """For each label, whether it is the piece with the most attention or a part that goes with it."""
+def _choose_pieces(
+    labels: np.ndarray,
+    sample_labels: np.ndarray,
+    is_proud: np.ndarray,
+    confirmed: np.ndarray,
+    seen: Sightings,
+    most_border: float,
+) -> np.ndarray | None:
+    """For each label, whether it is the piece with the most attention or a part that goes with it.
+
+    Args:
+        sample_labels: (N,) of the sightings.
+        is_proud: (N,) bool: which of them are high or steep, and so no bulge of the ground.
+        confirmed: for each label, the share of its vertices that photos agree on.
+    """
     boxes = [[(side.start, side.stop) for side in box] for box in ndimage.find_objects(labels)]
     if not boxes:
         return None
     low, high = np.array([[(0, 0)] * 3, *boxes]).transpose(2, 0, 1)
-    samples, attention, border, framed = (
+    samples, attention, border, framed, proud = (
         np.bincount(sample_labels, values, len(low))
-        for values in (None, seen.attention, seen.border, seen.framed)
+        for values in (None, seen.attention, seen.border, seen.framed, is_proud)
     )
     framed = framed / samples.clip(1)
     endless = (low <= 1).any(1) | (high == 2 * _REACH).any(1)
     main = 1 + attention[1:].argmax()
-    if endless[main] or framed[main] < _LEAST_FRAMED or border[main] > _MOST_BORDER:
+    if endless[main] or framed[main] < _LEAST_FRAMED or border[main] > most_border:
         return None
 
     # What leaves the frame much more than the subject does is a backdrop.
     leaving = border / samples.clip(1)
-    eligible = ~endless & (samples > 0) & (leaving <= 2 * leaving[main] + _LEAVING / len(seen.points))
+    eligible = (
+        ~endless
+        & (proud > _LEAST_PROUD * samples)
+        & (leaving <= 2 * leaving[main] + _LEAVING / len(seen.points))
+    )
+    eligible &= (confirmed >= _SHRED_CONFIRMED * confirmed[main]) | (samples >= _SHRED * samples[main])
     is_part = eligible & (samples >= _CRUMB * samples[main]) & (framed >= _PART_FRAMED * framed[main])
 
     def within(share: float, chosen: np.ndarray) -> np.ndarray:
