@@ -42,7 +42,9 @@ def test_from_all_round_from_above_and_from_two_photos(azimuths, elevation):
 
 
 def test_an_unconfirmed_shred_beside_it_goes():
-    scene = capture([ball((0, 0, 0.3), 0.3), ball((0, 0.45, 0.4), 0.05), sheet()], around([-30, 0, 30]))
+    scene = capture(
+        [ball((0, 0, 0.3), 0.3), box((0, 0.4, 0.35), (0.1, 0.5, 0.45), 0.08), sheet()], around([-30, 0, 30])
+    )
     assert chosen(scene)[1][:, 1].max() > 0.45
     scene.mesh.confidence[from_input(scene.mesh.vertices)[:, 1] > 0.35] = 0
     assert chosen(scene)[1][:, 1].max() < 0.35
@@ -54,8 +56,8 @@ def test_on_rough_ground():
 
 
 def test_on_ground_that_is_no_plane():
-    bowl = sheet(lambda x, y: 0.12 * np.sin(7 * x) * np.cos(6 * y) - 0.12)
-    scene = capture([box((-0.2, -0.3, -0.3), (0.2, 0.3, 0.5), 0.05), bowl], around(range(0, 360, 60)))
+    bowl = sheet(lambda x, y: 0.1 * np.sin(5 * x + 1) + 0.08 * np.sin(11 * y) * np.cos(9 * x) - 0.2)
+    scene = capture([box((-0.2, -0.3, -0.4), (0.2, 0.3, 0.5), 0.05), bowl], around(range(0, 360, 60)))
     choice, points = chosen(scene)
     assert choice.is_subject and choice.ground.roughness == 0
     assert np.abs(points).max(0) == pytest.approx([0.2, 0.3, 0.5], abs=0.12)

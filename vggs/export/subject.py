@@ -4,12 +4,14 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from scipy import ndimage
 
 from vggs.cameras.upright import up_direction
 from vggs.export.ground import LEVEL, Ground, find_ground, water_levels
 from vggs.export.sightings import Sightings, sight
 from vggs.meshing.mesh import Mesh
+from vggs.meshing.pieces import label_pieces
 from vggs.scene.camera import Camera
 
 _CELL = 0.01
@@ -38,8 +40,12 @@ _PART_GAP, _CRUMB_GAP = 0.5, 0.1
 """How far a separate part, and a crumb, may lie from the subject, as a share of the subject's size."""
 _CRUMB = 0.01
 """A piece is a crumb if it fills less of the photos than this share of what the main piece fills."""
-_SHRED, _SHRED_CONFIRMED = 0.1, 0.4
-"""A piece is a shred if it fills less than this share, and is confirmed less than this share as well."""
+_SHRED, _SHRED_CONFIRMED = 0.1, 0.5
+"""A shred has less than this share of the subject's faces, and is confirmed less than this share as well."""
+_MOST_SHORE_LEVELS = 4
+"""A shore is no higher than this many water levels."""
+_SAME_WIDTH = 0.95
+"""An island that keeps this share of its width as the water rises has steep sides."""
 _LEAVING = 0.5
 """A part may touch the pictures' borders this much, relative to a surface that fills the pictures."""
 _PART_FRAMED = 0.9
@@ -65,11 +71,36 @@ def select_subject(mesh: Mesh, cameras: Sequence[Camera]) -> Selection:
     up = ground.normal if ground else up
     faces = _subject_faces(mesh, seen, up, ground, _MOST_BORDER)
     if faces is None:
-        for level in water_levels(seen, up):
-            if (faces := _subject_faces(mesh, seen, up, level, _MOST_ISLAND_BORDER)) is not None:
-                ground = level
-                break
+        ground, faces = _island(mesh, seen, up) or (ground, None)
+    if faces is not None:
+        faces[faces] = ~_shreds(mesh, mesh.faces[faces])
     return Selection(faces, up, ground, seen.aim, seen.distance)
+
+
+def _island(mesh: Mesh, seen: Sightings, up: np.ndarray) -> tuple[Ground, np.ndarray] | None:
+    """The lowest water level that leaves a subject, and no shore or reef that the next level would cover."""
+    islands: list[tuple[Ground, np.ndarray]] = []
+    width = np.inf
+    for level in water_levels(seen, up):
+        faces = _subject_faces(mesh, seen, up, level, _MOST_ISLAND_BORDER)
+        if faces is None:
+            continue
+        points = mesh.vertices[mesh.faces[faces, 0]] - seen.aim
+        before, width = width, np.linalg.norm(np.cross(points, up), axis=1).max()
+        if width > _SAME_WIDTH * before:
+            return islands[-1]
+        islands.append((level, faces))
+        if len(islands) > _MOST_SHORE_LEVELS:
+            break
+    return islands[0] if islands else None  # It tapers, like a pyramid.
+
+
+def _shreds(mesh: Mesh, faces: np.ndarray) -> np.ndarray:
+    """(F,) bool: the faces of connected pieces that are small and poorly confirmed."""
+    piece = label_pieces(torch.from_numpy(faces).long(), len(mesh.vertices)).numpy()[faces[:, 0]]
+    is_confirmed, sizes = mesh.confidence[faces[:, 0]] >= _CONFIRMED, np.bincount(piece)
+    is_weak = np.bincount(piece, is_confirmed) < _SHRED_CONFIRMED * is_confirmed.mean() * sizes
+    return (is_weak & (sizes < _SHRED * len(faces)))[piece]
 
 
 def _subject_faces(
@@ -90,10 +121,7 @@ def _subject_faces(
     labels = ndimage.label(filled[:-1].reshape(grid.shape), np.ones((3, 3, 3)))[0]
     sample_labels = np.append(labels, 0)[sample_cells] * (sample_heights > clearance)
     is_proud = sample_clear | (seen.normals @ up < LEVEL)
-    vertex_labels, count = np.append(labels, 0)[cells] * clear, labels.max() + 1
-    confirmed = np.bincount(vertex_labels, mesh.confidence >= _CONFIRMED, count)
-    confirmed = confirmed / np.bincount(vertex_labels, minlength=count).clip(1)
-    chosen = _choose_pieces(labels, sample_labels, is_proud, confirmed, seen, most_border)
+    chosen = _choose_pieces(labels, sample_labels, is_proud, seen, most_border)
     if chosen is None:
         return None
 
@@ -110,7 +138,7 @@ def _subject_faces(
     faces = np.flatnonzero(kept[mesh.faces[:, 0]] | kept[mesh.faces[:, 1]] | kept[mesh.faces[:, 2]])
     taken = np.zeros(len(mesh.faces), bool)
     taken[faces] = allowed[mesh.faces[faces]].all(1)
-    return taken
+    return taken if taken.any() else None
 
 
 class _Grid:
@@ -145,7 +173,6 @@ def _choose_pieces(
     labels: np.ndarray,
     sample_labels: np.ndarray,
     is_proud: np.ndarray,
-    confirmed: np.ndarray,
     seen: Sightings,
     most_border: float,
 ) -> np.ndarray | None:
@@ -154,7 +181,6 @@ def _choose_pieces(
     Args:
         sample_labels: (N,) of the sightings.
         is_proud: (N,) bool: which of them are high or steep, and so no bulge of the ground.
-        confirmed: for each label, the share of its vertices that photos agree on.
     """
     boxes = [[(side.start, side.stop) for side in box] for box in ndimage.find_objects(labels)]
     if not boxes:
@@ -177,7 +203,6 @@ def _choose_pieces(
         & (proud > _LEAST_PROUD * samples)
         & (leaving <= 2 * leaving[main] + _LEAVING / len(seen.points))
     )
-    eligible &= (confirmed >= _SHRED_CONFIRMED * confirmed[main]) | (samples >= _SHRED * samples[main])
     is_part = eligible & (samples >= _CRUMB * samples[main]) & (framed >= _PART_FRAMED * framed[main])
 
     def within(share: float, chosen: np.ndarray) -> np.ndarray:
