@@ -30,7 +30,7 @@ _BLOCKS, _HARMLESS = 4, 0.005
 _STEPS = 12
 """The most steps at one tolerance."""
 _CONVERGED = 1e-3
-"""A step that gains less than this share of the loss is the last."""
+"""A step that gains less than this share of the loss is the last; before the last tolerance, ten times it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -166,6 +166,7 @@ def adjust(rig: Rig, tracks: Tracks, leeway: Leeway, tolerances_px: Sequence[flo
     if not len(tracks):
         return Bundle.triangulated(rig, tracks, 1.0)
     for tolerance_px in tolerances_px:
+        converged = _CONVERGED if tolerance_px == tolerances_px[-1] else 10 * _CONVERGED
         bundle, tolerances = Bundle.triangulated(rig, tracks, tolerance_px), np.zeros(len(tracks))
         for span in tracks.spans.values():
             tolerances[span] = np.clip(
@@ -181,7 +182,7 @@ def adjust(rig: Rig, tracks: Tracks, leeway: Leeway, tolerances_px: Sequence[flo
                     bundle, least, damping = trial, trial_loss, damping / 10
                 else:
                     damping = max(damping * 30, 1e-5)
-            if before - least < _CONVERGED * before:
+            if before - least < converged * before:
                 break
         rig = bundle.rig
     return bundle

@@ -14,6 +14,8 @@ _TILT = 1.8
 """How much a squeezed copy of a photo is squeezed."""
 _DISTINCT_RATIO = 0.9
 """A match's distance is at most this share of the runner-up's."""
+_CHUNK = 128
+"""Features that are compared at once, so that their similarities stay in the cache."""
 
 
 class Features(NamedTuple):
@@ -74,13 +76,18 @@ def match(first: Features, second: Features) -> Seeds:
     """The mutually nearest features that are distinct, the most distinct first."""
     if not len(first.pixels) or not len(second.pixels):
         return Seeds(np.zeros((0, 2)), np.zeros((0, 2, 3)))
-    similarity = first.descriptors @ second.descriptors.T
-    nearest = similarity.argmax(1)
-    best = similarity[np.arange(len(nearest)), nearest]
-    (rows,) = np.nonzero(best >= similarity.max(0)[nearest])
-    nearest, best, rivals = nearest[rows], best[rows], similarity[rows]
-    rivals[np.arange(len(rows)), nearest] = 0
-    ratios = np.sqrt((1 - best).clip(0) / (1 - rivals.max(1)).clip(1e-6))
+    nearest, (best, runner_up) = np.zeros(len(first.pixels), int), np.zeros((2, len(first.pixels)))
+    column_best = np.zeros(len(second.pixels), np.float32)
+    for start in range(0, len(nearest), _CHUNK):
+        chunk = slice(start, start + _CHUNK)
+        similarity = first.descriptors[chunk] @ second.descriptors.T
+        np.maximum(column_best, similarity.max(0), out=column_best)
+        nearest[chunk] = similarity.argmax(1)
+        winners = np.arange(len(similarity)), nearest[chunk]
+        best[chunk], similarity[winners] = similarity[winners], 0
+        runner_up[chunk] = similarity.max(1)
+    (rows,) = np.nonzero(best >= column_best[nearest])
+    nearest, ratios = nearest[rows], np.sqrt((1 - best[rows]).clip(0) / (1 - runner_up[rows]).clip(1e-6))
     kept = np.argsort(ratios, kind="stable")[: np.count_nonzero(ratios < _DISTINCT_RATIO)]
     rows, nearest = rows[kept], nearest[kept]
     shapes = second.frames[nearest] @ np.linalg.inv(first.frames[rows])

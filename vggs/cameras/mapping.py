@@ -32,6 +32,8 @@ _EXPLAINED = 0.5
 
 _TOLERANCES_PX = (_ROUGH_PX, 1.5, 0.5)
 """Of an adjustment from such a guess."""
+_FEW_VIEWS = 6
+"""With fewer, each new view changes the lens and the other poses."""
 _SAME_TURN = 0.03
 """Rotations whose entries differ by less are one."""
 _BEYOND_DOUBT = 600
@@ -147,43 +149,48 @@ def _support(rig: Rig, tracks: Tracks) -> float:
 
 
 def _with_view(matches: Matches, rig: Rig, lenses: Lenses, view: int) -> Rig | None:
-    tracks = matches.verified.among([*rig.placed, view])
-    involved = (tracks.source == view) | (tracks.target == view)
-    near = tracks.whole_points(involved)
-    known = Bundle.triangulated(rig, tracks.subset(~involved), FIT_PX)
+    tracks, alone = matches.verified.among([*rig.placed, view]), np.arange(len(rig.cameras)) == view
+    own = tracks.subset((tracks.source == view) | (tracks.target == view))
+    nearby = tracks.subset(np.isin(tracks.source, own.source))
+    involved = (nearby.source == view) | (nearby.target == view)
+    near, others = nearby.whole_points(involved), nearby.subset(~involved)
+    known = Bundle.triangulated(rig, others, FIT_PX)
     known = known.subset((known.errors < FIT_PX) & (known.parallax > _PARALLAX))
-    alone, few = np.arange(len(rig.cameras)) == view, near.thinned(_PER_PAIR // 2)
-    trials = []
+
+    def only_it(rig: Rig) -> Leeway:
+        return Leeway(rig, alone * 1.0, alone * known.depth)
+
+    trials, few = [], near.thinned(_PER_PAIR // 2)
     for camera in _guesses(matches, known, view):
         trial = rig.with_cameras({view: camera})
-        trials.append(
-            adjust(trial, few, Leeway(trial, alone * 1.0, alone * known.depth), (2 * _ROUGH_PX, 1.0)).rig
-        )
-    fits = [
-        adjust(trial, tracks.thinned(_PER_PAIR), lenses(trial), _TOLERANCES_PX).rig
-        for trial in _rivals(trials, tracks.subset(involved), rig.placed[0], view)
-    ]
-    counts = near.counts(len(alone))[view].sum()
-    fits = [fit for fit in fits if explained(fit, near)[view].sum() > _EXPLAINED * counts]
-    if len(fits) == 1 and counts > _BEYOND_DOUBT and _is_held(fits[0], tracks):
+        trials.append(adjust(trial, few, only_it(trial), (2 * _ROUGH_PX, 1.0)).rig)
+    fits, count = [], len(rig.placed) + 1
+    for fit in _rivals(trials, own, rig.placed[0], view):
+        # All views are adjusted while they are few, whenever they double, and where a loop does not close.
+        if (
+            count < _FEW_VIEWS
+            or count.bit_count() == 1
+            or explained(fit, near)[view].sum() < _RIVAL * len(own)
+        ):
+            fit = adjust(fit, tracks.thinned(_PER_PAIR), lenses(fit), _TOLERANCES_PX).rig
+        if explained(fit, near)[view].sum() > _EXPLAINED * len(own):
+            fits.append(fit)
+    if len(fits) == 1 and len(own) > _BEYOND_DOUBT and _is_held(near, only_it(fits[0])):
         return fits[0]
     # The right pose leads to more matches: beside the plane that suggested it, and with the other views.
-    grown = [densified(matches, fit, tracks, view) for fit in fits]
+    grown = [densified(matches, fit, nearby, view) for fit in fits]
     supports = list(map(_support, fits, grown))
     *_, second, most = sorted([0.0, 0.0, *supports])
     if most < max(_LEAST_SUPPORT, second / _RIVAL):
         return None
     best = supports.index(most)
-    return fits[best] if _is_held(fits[best], grown[best].joined(tracks.subset(~involved))) else None
+    return fits[best] if _is_held(grown[best].joined(others), only_it(fits[best])) else None
 
 
-def _is_held(rig: Rig, tracks: Tracks) -> bool:
-    """Whether the matches fix every pose. A view that shares no point with two others may slide along."""
-    bundle = Bundle.triangulated(rig, tracks.thinned(4 * _PER_PAIR), FIT_PX).within(2 * FIT_PX)
-    return (
-        len(bundle.tracks) > 0
-        and spreads_deg(bundle, Leeway(rig, 1.0, bundle.depth), FIT_PX / 2).max() < _LOOSE_DEG
-    )
+def _is_held(tracks: Tracks, leeway: Leeway) -> bool:
+    """Whether the matches fix the free pose. A view that shares no point with two others may slide along."""
+    bundle = Bundle.triangulated(leeway.about, tracks.thinned(4 * _PER_PAIR), FIT_PX).within(2 * FIT_PX)
+    return len(bundle.tracks) > 0 and spreads_deg(bundle, leeway, FIT_PX / 2).max() < _LOOSE_DEG
 
 
 def _guesses(matches: Matches, known: Bundle, view: int) -> Iterator[Camera]:

@@ -12,7 +12,7 @@ from vggs.cameras.tracks import Bundle, Tracks
 
 NOISE_PX = 0.15
 """No match is taken to be better than this."""
-OWN_ZOOM = 0.002
+OWN_ZOOM = 0.0005
 """Focusing changes a lens's focal length by about this share from photo to photo."""
 _RADIAL = 0.1
 """A lens's distortion k is about this large."""
