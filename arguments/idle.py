@@ -28,7 +28,7 @@ def _rules(settings: Settings, own_strategy: bool) -> Iterator[tuple[bool, str, 
     """Whether a rule holds, its reason, and the settings that it makes idle."""
     params, dense, mesh = settings.optimization, settings.matching.dense_calibration, settings.mesh
     anchors, on_surface = _section("anchor_interval", "rde_k"), dense and params.surface_start
-    geometry = [*_section("single_view_weight", "exposure_min_ssim"), *anchors]
+    geometry = _section("single_view_weight", "rde_k")
     steps = f"in {params.iterations} steps"
 
     yield not params.iterations, "no step is done", _section("lambda_dssim", "reset_opacity")
@@ -40,12 +40,15 @@ def _rules(settings: Settings, own_strategy: bool) -> Iterator[tuple[bool, str, 
     yield (
         not dense,
         "dense_calibration is off",
-        [*_section("surface_start", "confirmed_hold"), *settings.flat("matching").keys() - _ALSO_FOR_STEREO],
+        [
+            *_section("surface_start", "surface_tolerance"),
+            *settings.flat("matching").keys() - _ALSO_FOR_STEREO,
+        ],
     )
     yield (
         dense,
         "with dense_calibration, the calibrated prior is the target, and there are no anchors",
-        [name for name in anchors if not name.startswith("multi_view")],
+        anchors,
     )
     yield (
         not dense and not renews_anchors(params),
@@ -55,6 +58,7 @@ def _rules(settings: Settings, own_strategy: bool) -> Iterator[tuple[bool, str, 
     yield on_surface, "surface_start is on", _section("start_opacity", "dense_start_points")
     yield not on_surface, "surface_start is off", ["surface_spacing", "surface_opacity"]
     yield not params.single_view_weight, "it multiplies single_view_weight, which is 0", ["weight_normal"]
+    yield not params.weight_ncc, "weight_ncc is 0", ["least_ncc", *(["ncc_radius"] if dense else [])]
     yield not params.weight_rdc, "weight_rdc is 0", ["max_range", "rdc_margin"]
     yield (
         not params.exposure_compensation,

@@ -12,15 +12,13 @@ class OptimizationParams:
 
     # The start.
     surface_start: bool = False
-    """Start from flat, opaque Gaussians on the calibrated prior, not round ones on the scene's points."""
-    surface_spacing: float = 2.0
-    """Their distance from each other, in training pixels."""
-    surface_opacity: float = 0.99
+    """Start from flat Gaussians on the calibrated prior, not round ones on the scene's points."""
+    surface_spacing: float = 2.5
+    """Their distance from each other on the subject, in training pixels."""
+    surface_opacity: float = 0.8
     """Their opacity."""
-    surface_tolerance: float = 2.0
-    """Depths this close, in widths of a training pixel, are one surface."""
-    confirmed_hold: float = 0.5
-    """Where the photos confirm the calibrated prior, it makes up this share of the fused depth."""
+    surface_tolerance: float = 3.0
+    """Training corrects the calibrated prior for the mesh by at most this many widths of a training pixel."""
     start_opacity: float = 0.1
     """The opacity of round starting Gaussians."""
     min_start_points: int = 5000
@@ -60,19 +58,21 @@ class OptimizationParams:
     exposure_min_ssim: float = 0.5
     """They apply only to a render with a higher SSIM, over the pixels that L_rgb counts."""
 
-    # Anchor-calibrated depth. With dense_calibration, that gives the targets instead.
-    anchor_interval: int = 500
-    """Steps between updates of the anchors and targets."""
+    # Comparing two views, for the anchors and for L_ncc.
     multi_view_num: int = 8
     """A view is checked against one of this many nearest cameras."""
     multi_view_max_angle: float = 45.0
     """The largest angle between the optical axes of neighbours, in degrees."""
+    ncc_radius: int = 3
+    """Patches reach this many pixels from their centre."""
+
+    # Anchor-calibrated depth. With dense_calibration, that gives the targets instead.
+    anchor_interval: int = 500
+    """Steps between updates of the anchors and targets."""
     max_reprojection_error: float = 1.0
     """Consistency is 0 from this round-trip error, in pixels."""
     ncc_scale: float = 0.5
-    """Patches are compared at the training size divided by this."""
-    ncc_radius: int = 3
-    """Patches reach this many pixels from their centre."""
+    """The anchors' patches are compared at the training size divided by this."""
     depth_conf_thrsh: float = 2.0
     """tau: anchors need a higher prior confidence."""
     depth_conf_thrsh_2: float = 2.0

@@ -11,14 +11,24 @@ PRESETS: dict[str, dict[str, Any]] = {
         # Surfaces.
         "dense_calibration": True,
         # Training.
-        "iterations": 200,
+        "iterations": 100,
         "surface_start": True,
         "geometry_from_iter": 1,
+        "single_view_weight": 0.05,
+        "weight_normal": 0.0,
         "weight_rdc": 0.0,
-        "weight_depth": 100.0,
+        "weight_ncc": 0.5,
+        "multi_view_max_angle": 60.0,
         "exposure_compensation": True,
-        "position_lr_init": 1.6e-5,
+        # Each Gaussian is seen only some dozens of times, so the rates are high.
+        "exposure_lr": 0.01,
+        "position_lr_init": 5e-4,
+        "position_lr_final": 1e-4,
         "min_extent": 0.25,
+        "feature_lr": 0.02,
+        "opacity_lr": 0.15,
+        "scaling_lr": 0.03,
+        "rotation_lr": 0.005,
         "trim_min_views": 1,
         # The mesh.
         "plane_fusion": True,

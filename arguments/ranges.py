@@ -38,7 +38,7 @@ RANGES: dict[str, tuple[float, float]] = {
         ("cpu_megapixels", "gpu_megapixels", "match_megapixels", "stereo_megapixels"), (1e-3, 200)
     ),
     **dict.fromkeys(("surface_opacity", "start_opacity"), (0.01, 1)),
-    **dict.fromkeys(("lambda_dssim", "confirmed_hold", "opacity_cull_threshold", "reset_opacity"), (0, 1)),
+    **dict.fromkeys(("lambda_dssim", "least_ncc", "opacity_cull_threshold", "reset_opacity"), (0, 1)),
     **dict.fromkeys(("adam_beta1", "adam_beta2", "exposure_beta2"), (0, 0.999999)),
 }
 """The lowest and the highest value. Other numbers may be anything from 0."""

@@ -1,7 +1,8 @@
 # Variants for `vggs sweep --variants`: the default recipe, less one part at a time.
 default: {}
 no_surface_start: {surface_start: off}
-no_confirmed_hold: {confirmed_hold: 0}
+no_ncc: {weight_ncc: 0}
+no_depth: {weight_depth: 0}
 no_plane_fusion: {plane_fusion: off}
 no_gaussians: {iterations: 0}
 paper: {preset: paper, resolution: 2}

@@ -91,7 +91,7 @@ def test_exposure_is_compensated_for_a_small_subject(monkeypatch, is_fused):
     from vggs.arguments.resolve import resolve_settings
     from vggs.training.extensions import Extensions
     from vggs.training.loop import Trainer
-    from vggs.training.start import surface_gaussians
+    from vggs.training.surface_start import surface_gaussians
     from vggs.training.views import stack_views
 
     if not is_fused:
@@ -99,7 +99,7 @@ def test_exposure_is_compensated_for_a_small_subject(monkeypatch, is_fused):
     scene, surfaces = make_scene(3, 96, 72), []
     for view in scene.views:
         depth, normal = (torch.tensor(each).float() for each in trace(view.camera))
-        depth *= torch.tensor(abs(view.camera.unproject(depth.numpy())[..., :2]).max(-1) < 0.3)
+        view.mask[:] = abs(view.camera.unproject(depth.numpy())[..., :2]).max(-1) < 0.3
         surfaces.append(Surface(view.camera, depth, normal.permute(2, 0, 1), torch.ones_like(depth)))
     settings = resolve_settings({"iterations": 30, "surface_spacing": 1})
     views = stack_views(scene.views, [view.camera for view in scene.views], "cpu", surfaces)

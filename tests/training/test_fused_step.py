@@ -16,7 +16,7 @@ def added_loss(rendering, inputs):
 
 
 def one_step(device, monkeypatch, fused, share, **settings):
-    """From the same disturbed start each time, with a surface on this share of each view."""
+    """From the same disturbed start each time, with a surface and a mask on this share of each view."""
 
     def surface(camera):
         camera = camera.reduced(0.7)
@@ -43,7 +43,6 @@ def one_step(device, monkeypatch, fused, share, **settings):
     state.gaussians.means[0] += 9
     state.exposure[0] = torch.randn(3, 2) * 0.1
     for view in trainer.views:
-        view.maps.patch_weight.uniform_()
         view.set_target(2.4 + torch.rand(29, 37).to(device), torch.rand(29, 37).to(device) > 0.3)
     before = render(trainer.views[trainer.step.plans.views[1]].camera, state.gaussians)
     trainer.stepper.advance(1)

@@ -1,16 +1,26 @@
-"""The depth that is fused, from what the Gaussians render and from the view's surface."""
+"""The depth that is fused: a view's surface, corrected by what the trained Gaussians render."""
 
+import torch
 from torch import Tensor
+from torch.nn.functional import interpolate
 
-from vggs.scene.surface import Surface
+from vggs.scene.camera import Camera
+
+_CORRECTION_PX = 4
+"""The correction is smooth over this many training pixels. Finer detail is beyond the Gaussians."""
 
 
-def depth_for_fusion(rendered: Tensor, surface: Surface, tolerance: float, hold: float) -> Tensor:
-    """The rendered depth, held towards the surface's by a share `hold` where the photos confirm that.
+def corrected_depth(depth: Tensor, rendered: Tensor, trained_at: Camera, tolerance_px: float) -> Tensor:
+    """`depth` (H, W) with its own detail and outlines, and the broad shape of `rendered` (H, W).
 
-    Where they differ by over a share `tolerance` of the depth, it is the surface's: a Gaussian is
-    wider than a pixel, so at a silhouette the rendered depth mixes near and far.
+    The two are compared only where they are within `tolerance_px` widths of a training pixel: a Gaussian
+    is wider than a pixel, so at an outline the rendered depth mixes near and far.
     """
-    difference = rendered - surface.depth
-    agrees = difference.abs() < tolerance * surface.depth
-    return surface.depth + difference.where(agrees, 0) * (1 - hold * surface.weight)
+    change = rendered / depth.clamp(min=1e-9) - 1
+    agrees = (depth > 0) & (change.abs() < tolerance_px / trained_at.fx)
+    cells = trained_at.reduced(_CORRECTION_PX)
+    sums = torch.stack([change.where(agrees, 0), agrees.float()])[None]
+    sums = interpolate(sums, (cells.height, cells.width), mode="bilinear", antialias=True)
+    total, share = interpolate(sums, depth.shape, mode="bilinear")[0]
+    # Among few agreeing pixels the correction fades, so that it ends in no step.
+    return depth * (1 + total / share.clamp(min=0.5))

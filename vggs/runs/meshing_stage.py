@@ -11,7 +11,7 @@ from vggs.cameras.upright import up_direction
 from vggs.gaussian_renderer import render
 from vggs.meshing.extract import DepthMap, Mesh, extract_mesh
 from vggs.meshing.formats import save_mesh
-from vggs.meshing.rendered_depth import depth_for_fusion
+from vggs.meshing.rendered_depth import corrected_depth
 from vggs.runs.recipe import mesh_inputs
 from vggs.runs.run import Run
 from vggs.runs.trained import Trained
@@ -29,9 +29,7 @@ def _depth_map(trained: Trained, index: int, camera: Camera, settings: Settings)
     depth = surface.depth
     if trained.iteration:
         rendered = render(surface.camera, trained.gaussians, params.near_plane).depth
-        depth = depth_for_fusion(
-            rendered, surface, params.surface_tolerance / camera.fx, params.confirmed_hold
-        )
+        depth = corrected_depth(depth, rendered, camera, params.surface_tolerance)
     return DepthMap(surface.camera, depth, trained.surfaces.color(index), weight=surface.weight)
 
 

@@ -81,6 +81,7 @@ class Recipe:
         training["the source code of training"] = code_fingerprint(
             "vggs.training.loop",
             "vggs.training.start",
+            "vggs.training.surface_start",
             "vggs.priors.points",
             alone="vggs.runs.training_stage",
         )

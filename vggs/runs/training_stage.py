@@ -26,8 +26,9 @@ from vggs.training.extensions import Extensions
 from vggs.training.history import LOSS_NAMES
 from vggs.training.loop import Trainer
 from vggs.training.replay import Stepper
-from vggs.training.start import round_gaussians, surface_gaussians
+from vggs.training.start import round_gaussians
 from vggs.training.state import load_checkpoint, save_checkpoint
+from vggs.training.surface_start import surface_gaussians
 from vggs.training.views import TrainingView, stack_views
 from vggs.utils.devices import synchronize
 from vggs.utils.errors import VggsError

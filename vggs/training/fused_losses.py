@@ -29,7 +29,7 @@ MATCHED = {
     "normal": "59bc0c79cf6e",
     "rdc": "6feffa01e225",
     "depth": "10e0dc766d67",
-    "ncc": "feb76a26d71b",
+    "ncc": "1f176bc91266",
 }
 """Each term's `source_digest` when it and its kernels were last tested together."""
 GEOMETRY = ("single_view", "normal", "rdc", "depth")

@@ -176,7 +176,7 @@ def ncc_loss(maps: Tensor, inputs: StepInputs, weight: float, map_gradients: Ten
     patch_losses.over(
         (own.width // NCC_STRIDE) * (own.height // NCC_STRIDE),
         *(maps, map_gradients, total, inputs.offset % NCC_STRIDE),
-        *(inputs.packed_camera, inputs.slot, own.maps.patch_weight, own.maps.grey_quads),
+        *(inputs.packed_camera, inputs.slot, own.maps.photo_weight, own.maps.grey_quads),
         *(neighbour.packed_camera, neighbour.slot, other.maps.target_depth, other.maps.grey_quads),
         *(own.width, own.height, *own.maps.grey_quads.shape[:0:-1]),
         *(other.width, other.height, *other.maps.grey_quads.shape[:0:-1]),

@@ -58,7 +58,6 @@ class StepInputs:
     prior_normal = _view_map("prior_normal")
     target_depth = _view_map("target_depth")
     target_weight = _view_map("target_weight")
-    patch_weight = _view_map("patch_weight")
     grey_quads = _view_map("grey_quads")
 
     @cached_property

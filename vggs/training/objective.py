@@ -51,7 +51,7 @@ def ncc(rendering: Rendering, inputs: StepInputs) -> Tensor:
     other, params = inputs.neighbour, inputs.params
     neighbour = other.camera, other.grey, other.target_depth
     return multi_view.ncc_loss(
-        view, inputs.patch_weight, *neighbour, inputs.offset, params.ncc_radius, params.least_ncc
+        view, inputs.photo_weight, *neighbour, inputs.offset, params.ncc_radius, params.least_ncc
     )
 
 

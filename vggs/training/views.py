@@ -8,12 +8,13 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import interpolate, max_pool2d, normalize
+from torch.nn.functional import interpolate, normalize
 
 from vggs.method.losses import edge_weight
 from vggs.scene.camera import Camera
 from vggs.scene.surface import Surface, resample_surface
 from vggs.scene.views import View
+from vggs.utils.filters import dilated
 from vggs.utils.kernels.greys import pack_quads
 
 _EDGE_SLOPE = 6.0
@@ -26,7 +27,7 @@ class ViewMaps(NamedTuple):
     photo: Tensor
     """(3, H, W) in [0, 1]."""
     photo_weight: Tensor
-    """(H, W): 1 where L_rgb counts a pixel."""
+    """(H, W): 1 where L_rgb and L_ncc count a pixel."""
     counted_share: Tensor
     """(): the mean of `photo_weight`."""
     edge_weight: Tensor
@@ -39,8 +40,6 @@ class ViewMaps(NamedTuple):
     """(H, W) for L_depth."""
     target_weight: Tensor
     """(H, W). It sums to 1, or to 0 while the view has no target."""
-    patch_weight: Tensor
-    """(H, W) for L_ncc."""
     grey_quads: Tensor
     """(h, w) int32, as `pack_quads` makes them: the photo at the size at which L_ncc compares patches."""
 
@@ -122,7 +121,9 @@ def stack_views(
         )  # Kernels index with 32 bits.
         for first in range(0, len(members), most):
             batch = members[first : first + most]
-            stack = ViewStack.empty(len(batch), sizes, not surfaces, device)
+            stack = ViewStack.empty(
+                len(batch), sizes, not surfaces or all(views[index].mask is None for index in batch), device
+            )
             stacked |= {
                 index: TrainingView(views[index], cameras[index], stack, slot)
                 for slot, index in enumerate(batch)
@@ -132,7 +133,6 @@ def stack_views(
         maps.photo.copy_(load_photo(view.source, view.camera, device))
         maps.edge_weight.copy_(edge_weight(maps.photo))
         maps.grey_quads.copy_(pack_quads(load_grey(view.source, greys[index], device) * 255))
-        maps.patch_weight.fill_(1)
         if surfaces:
             _guide_by_surface(view, surfaces[index])
         else:
@@ -151,12 +151,18 @@ def _guide_by_prior(view: TrainingView) -> None:
 
 
 def _guide_by_surface(view: TrainingView, surface: Surface) -> None:
-    """Make the surface the view's target, and silence the losses where it is unknown or has an edge."""
+    """Make the surface the view's target, and silence the geometry losses where it is unknown or has an edge.
+
+    What lies outside a mask is left out of the model altogether.
+    """
     maps, surface = view.maps, resample_surface(surface, view.camera)
     depth = surface.depth
-    farthest, nearest = max_pool2d(torch.stack([depth, -depth]), 3, 1, 1)
+    farthest, nearest = dilated(torch.stack([depth, -depth]), 1)
     is_smooth = (depth > 0) & (farthest + nearest < 2 * _EDGE_SLOPE * depth / view.camera.fx)
-    maps.photo_weight.copy_(depth > 0)
+    mask = view.source.mask
+    maps.photo_weight.copy_(
+        torch.ones_like(depth) if mask is None else resize_map(mask, view.camera, depth.device)[0] > 0
+    )
     maps.edge_weight.mul_(is_smooth)
     maps.prior_depth.copy_(depth)
     maps.prior_normal.copy_(surface.normal * is_smooth)
