@@ -97,12 +97,14 @@ def _swapped(views: list[View], _: float, rng: np.random.Generator) -> list[View
     return [replace(view, camera=cameras.get(index, view.camera)) for index, view in enumerate(views)]
 
 
-def _blurred(views: list[View], _: float, rng: np.random.Generator) -> list[View]:
-    def blur(image: np.ndarray) -> np.ndarray:
-        soft = cv2.GaussianBlur(image, (0, 0), image.shape[1] / 100)
+def _blurred(share: float) -> Spoiler:
+    """By a share of the photos' width, with some noise."""
+
+    def blur(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        soft = cv2.GaussianBlur(image, (0, 0), share * image.shape[1])
         return (soft + rng.normal(0, 3, soft.shape)).clip(0, 255).astype(np.uint8)
 
-    return [replace(view, image=blur(view.image)) for view in views]
+    return lambda views, _, rng: [replace(view, image=blur(view.image, rng)) for view in views]
 
 
 SPOILERS: dict[str, Spoiler] = {
@@ -116,7 +118,8 @@ SPOILERS: dict[str, Spoiler] = {
     "focal_10%": _zoomed(1.1),
     "focal_half": _zoomed(0.5),
     "swapped": _swapped,
-    "blurred": _blurred,
+    "soft": _blurred(0.003),
+    "blurred": _blurred(0.01),
 }
 
 

@@ -9,7 +9,7 @@ from tests.cameras.scenes import blank, perturbed
 from vggs.cameras.placement import Placement
 from vggs.cameras.rig import posed
 from vggs.cameras.settling import Settled
-from vggs.evaluation.synthetic import make_scene, trace
+from vggs.evaluation.synthetic import _paint, make_scene, orbit_camera, trace
 from vggs.scene.surface import Surface
 from vggs.verdict.judging import judge
 
@@ -66,6 +66,16 @@ def test_cameras_that_were_not_checked_are_checked_here(views):
     surfaces[0] = replace(surfaces[0], camera=perturbed(surfaces[:1], 3.0, 0.0)[0].camera)
     verdict = judge(views, surfaces, replace(CHECKED, checked=False))
     assert "0000 do not fit" in verdict.sentence and "--check_cameras on" in verdict.advice
+
+
+def test_photos_from_nearly_one_spot_agree_but_do_not_fix_the_depth():
+    close = make_scene(views=1, width=240, height=180, points=1).views
+    camera = orbit_camera(1.2, 240, 180)
+    image = _paint(camera.unproject(trace(camera)[0]), 0.6 * 240, 0)
+    close.append(replace(close[0], name="next", camera=camera, image=image))
+    verdict = judge(close, true_surfaces(close), CHECKED)
+    assert verdict.confirmed > 0.7
+    assert verdict.grade == "doubtful" and "further apart" in verdict.advice
 
 
 def test_plain_photos_are_doubtful(views):

@@ -44,6 +44,8 @@ class Agreement:
     """(V, V) the share of the row's view that the column's photo confirms."""
     seen_through: np.ndarray
     """(V, V) the share of the row's view that the column's sees through, where both are confirmed."""
+    depth_error: float
+    """The median standard deviation of a confirmed patch's depth, as a share of it; 0 if there is none."""
 
 
 class _Samples(NamedTuple):
@@ -73,6 +75,8 @@ class _Comparison(NamedTuple):
     """(N,) bool: the other view's surface lies well behind the sample."""
     pixels: np.ndarray
     """(N, 2) in the other view."""
+    depth_errors: np.ndarray
+    """(N,) as in `Agreement`; infinite where not confirmed."""
 
 
 def measure_agreement(views: Sequence[View], surfaces: Sequence[Surface]) -> Agreement:
@@ -87,9 +91,11 @@ def measure_agreement(views: Sequence[View], surfaces: Sequence[Surface]) -> Agr
         for b in row
         if a != b
     }
-    confirmed = [np.zeros(len(each.pixels), bool) for each in samples]
+    errors = [np.full(len(each.pixels), np.inf) for each in samples]
     for (a, _), comparison in compared.items():
-        confirmed[a] |= comparison.confirmed
+        errors[a] = np.minimum(errors[a], comparison.depth_errors)
+    confirmed = [np.isfinite(each) for each in errors]
+    finite = np.concatenate([each[hit] for each, hit in zip(errors, confirmed, strict=True)])
     trees = [KDTree(each.pixels) for each in samples]
     pairs, seen_through = np.zeros((2, len(views), len(views)))
     for (a, b), comparison in compared.items():
@@ -102,6 +108,7 @@ def measure_agreement(views: Sequence[View], surfaces: Sequence[Surface]) -> Agr
         np.array([each.weights @ hit for each, hit in zip(samples, confirmed, strict=True)]),
         pairs,
         seen_through,
+        float(np.median(finite)) if len(finite) else 0.0,
     )
 
 
@@ -161,4 +168,9 @@ def _compare(own: _Samples, other: _Samples) -> _Comparison:
     shifts, alike = tracked.warps[..., 2] - pixels[shared], tracked.correlation > _CORRELATION
     confirmed = shared & (np.abs(behind) < _SAME_DEPTH)
     confirmed[shared] &= alike & (np.linalg.norm(shifts, axis=1) < _SHIFT_PX)
-    return _Comparison(confirmed, framed & (behind > _APART), pixels)
+
+    # How far each patch moves for a change of its depth by a share.
+    along = 1e3 * (other.camera.project((own.corners[0] + 1e-3 * first)[shared])[0] - pixels[shared])
+    errors = np.full(len(pixels), np.inf)
+    errors[shared] = np.einsum("ni,nij,nj->n", along, tracked.precision, along).clip(1e-6) ** -0.5
+    return _Comparison(confirmed, framed & (behind > _APART), pixels, np.where(confirmed, errors, np.inf))

@@ -24,6 +24,8 @@ _TIED_SHARE = 0.06
 """Two views are tied if each photo confirms this much of the other's textured part, on average."""
 _SEEN_THROUGH = 0.05
 """Two views contradict each other if one sees through this much of what is confirmed in the other."""
+_DEPTH_ERROR = 0.008
+"""The photos do not fix a depth if its standard deviation is a larger share of it."""
 _LOOSE_DEG = 0.5
 """A camera is not pinned down if the standard deviation of its rotation is larger than this."""
 _MORE_PHOTOS = "add photos in between, 10 to 30 degrees apart"
@@ -67,7 +69,7 @@ def judge(views: Sequence[View], surfaces: Sequence[Surface], settled: Settled) 
     names, agreement = [view.name for view in views], measure_agreement(views, surfaces)
     findings = [*_on_surfaces(names, agreement, settled), *_on_cameras(settled)]
     if not settled.checked:
-        findings[:0] = _on_unchecked_cameras(views, surfaces)
+        findings[:0] = _on_unchecked_cameras(views, surfaces, agreement)
     findings.sort(key=lambda finding: not finding.failed)
     grade: Grade = "good" if not findings else "failed" if findings[0].failed else "doubtful"
     confirmed = float(agreement.confirmed.mean())
@@ -110,6 +112,10 @@ def _on_surfaces(names: list[str], agreement: Agreement, settled: Settled) -> It
     elif share < _GOOD_SHARE:
         yield _Finding(False, "that is little", f"{_MORE_PHOTOS}, sharp and free of reflections")
 
+    if agreement.depth_error > _DEPTH_ERROR:
+        problem = f"the photos fix its depth only to {agreement.depth_error:.1%}"
+        yield _Finding(False, problem, "take sharper or larger photos, from further apart")
+
     conflicts = agreement.seen_through > _SEEN_THROUGH
     if (counts := (conflicts | conflicts.T).sum(1)).any():
         doubled = named(counts == counts.max())
@@ -124,7 +130,9 @@ def _on_cameras(settled: Settled) -> Iterator[_Finding]:
         yield _Finding(False, f"the photos do not pin down the cameras of {some_of(loose)}", advice, loose)
 
 
-def _on_unchecked_cameras(views: Sequence[View], surfaces: Sequence[Surface]) -> Iterator[_Finding]:
+def _on_unchecked_cameras(
+    views: Sequence[View], surfaces: Sequence[Surface], agreement: Agreement
+) -> Iterator[_Finding]:
     """Stereo finds some surface even for a camera that is degrees off, so the surfaces alone may not tell."""
     cameras = (
         each.camera.resized(*view.image.shape[1::-1]) for view, each in zip(views, surfaces, strict=True)
@@ -132,4 +140,5 @@ def _on_unchecked_cameras(views: Sequence[View], surfaces: Sequence[Surface]) ->
     wrong = misfitting([replace(view, camera=camera) for view, camera in zip(views, cameras, strict=True)])
     if names := [views[index].name for index in np.flatnonzero(wrong).tolist()]:
         problem = f"the cameras of {some_of(names)} do not fit their photos"
-        yield _Finding(False, problem, "pass --check_cameras on to have them repaired", names)
+        failed = bool(agreement.confirmed.sum() < _GOOD_SHARE * agreement.textured.sum())
+        yield _Finding(failed, problem, "pass --check_cameras on to have them repaired", names)
