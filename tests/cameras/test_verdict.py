@@ -1,6 +1,7 @@
 import json
 from dataclasses import asdict, replace
 
+import cv2
 import numpy as np
 import pytest
 import torch
@@ -76,6 +77,13 @@ def test_photos_from_nearly_one_spot_agree_but_do_not_fix_the_depth():
     verdict = judge(close, true_surfaces(close), CHECKED)
     assert verdict.confirmed > 0.7
     assert verdict.grade == "doubtful" and "further apart" in verdict.advice
+
+
+def test_a_blurred_photo_is_named(views):
+    soft = replace(views[1], image=cv2.GaussianBlur(views[1].image, (0, 0), 3))
+    verdict = judge([views[0], soft, *views[2:]], true_surfaces(views), CHECKED)
+    assert (verdict.grade, verdict.at_fault) == ("doubtful", ["0001"])
+    assert "blur hides" in verdict.sentence
 
 
 def test_plain_photos_are_doubtful(views):

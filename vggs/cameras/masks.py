@@ -20,11 +20,11 @@ _INSIDE_OUT = 0.4
 
 
 def check_masks(matches: Matches, bundle: Bundle) -> None:
-    """Raise if the masks cannot all be of one subject. A full mask says nothing, and passes."""
+    """Raise if the masks cannot all be of one subject. A full or empty mask says nothing, and passes."""
     masks = {
         view: cv2.resize(mask.view(np.uint8), (_SIDE, _SIDE), interpolation=cv2.INTER_NEAREST_EXACT)
         for view in bundle.rig.placed
-        if (mask := matches.photos[view].mask) is not None and not mask.all()
+        if (mask := matches.photos[view].mask) is not None and mask.any() and not mask.all()
     }
     inverted = [view for view, mask in masks.items() if _looks_inverted(mask)]
     if len(masks) > 1 and len(inverted) == len(masks) and _holes_meet(masks, bundle.rig.cameras):

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 from scipy.spatial import KDTree
 
@@ -20,6 +21,8 @@ _PARTNERS = 8
 """Each view is held against at most this many others: those that look most nearly its way."""
 _TEXTURE = 0.5
 """A patch with less than this `texture` is plain: it can neither confirm nor contradict."""
+_BLUR_PX = 1.5
+"""The blur that measures sharpness."""
 _CORRELATION = 0.6
 """A patch is confirmed by another photo's that correlates this well."""
 _SHIFT_PX = 1.5
@@ -38,6 +41,8 @@ class Agreement:
 
     textured: np.ndarray
     """(V,) the share that has texture."""
+    sharpness: np.ndarray
+    """(V,) by what factor a slight blur lowers the crispest of the subject's strong textures."""
     confirmed: np.ndarray
     """(V,) the share that has texture, and that another photo confirms."""
     pairs: np.ndarray
@@ -62,6 +67,7 @@ class _Samples(NamedTuple):
     """(N,), with a sum of 1."""
     textured: np.ndarray
     """(N,) bool."""
+    sharpness: float
     corners: np.ndarray
     """(3, N, 3) the surface at each sample, a pixel to its right and a pixel below; NaN without one."""
 
@@ -105,6 +111,7 @@ def measure_agreement(views: Sequence[View], surfaces: Sequence[Surface]) -> Agr
         seen_through[a, b] = weights[ahead] @ np.append(confirmed[b], False)[nearest]
     return Agreement(
         np.array([each.weights @ each.textured for each in samples]),
+        np.array([each.sharpness for each in samples]),
         np.array([each.weights @ hit for each, hit in zip(samples, confirmed, strict=True)]),
         pairs,
         seen_through,
@@ -129,7 +136,8 @@ def _samples(view: View, surface: Surface) -> _Samples:
     if mask is None:
         weights = np.exp(-(((pixels / size - 0.5) / 0.25) ** 2).sum(1) / 2)
     else:
-        pixels = pixels[mask[_at(mask, camera, pixels)]]
+        inside = mask[_at(mask, camera, pixels)]
+        pixels = pixels[inside] if inside.any() else pixels  # A sliver may slip between the samples.
         weights = np.ones(len(pixels))
 
     rows, columns = _at(depth, camera, pixels)
@@ -140,9 +148,22 @@ def _samples(view: View, surface: Surface) -> _Samples:
     with np.errstate(divide="ignore", invalid="ignore"):
         on_planes = rays * ((local * normals).sum(-1) / (rays * normals).sum(-1))[..., None]
     on_planes[~np.isfinite(on_planes)] = np.nan
-    textured = texture(photo)[_at(photo, camera, pixels)] > _TEXTURE
+    blurred = cv2.GaussianBlur(photo, (0, 0), _BLUR_PX)
+    fine, coarse = (texture(each)[_at(photo, camera, pixels)] for each in (photo, blurred))
+    strong = coarse >= np.quantile(coarse, 0.7)
+    sharpness = float(np.quantile(fine[strong] / (coarse[strong] + 1e-6), 0.9))
     corners = (on_planes - camera.translation) @ camera.rotation
-    return _Samples(camera, photo, surface.camera, depth, pixels, weights / weights.sum(), textured, corners)
+    return _Samples(
+        camera,
+        photo,
+        surface.camera,
+        depth,
+        pixels,
+        weights / weights.sum(),
+        fine > _TEXTURE,
+        sharpness,
+        corners,
+    )
 
 
 def _rays(camera: Camera, pixels: np.ndarray) -> np.ndarray:

@@ -24,11 +24,16 @@ _TIED_SHARE = 0.06
 """Two views are tied if each photo confirms this much of the other's textured part, on average."""
 _SEEN_THROUGH = 0.05
 """Two views contradict each other if one sees through this much of what is confirmed in the other."""
+_SHARPNESS = 1.55
+"""A photo with less is blurred over several pixels. Sharp ones have 1.8 and more."""
 _DEPTH_ERROR = 0.008
 """The photos do not fix a depth if its standard deviation is a larger share of it."""
 _LOOSE_DEG = 0.5
 """A camera is not pinned down if the standard deviation of its rotation is larger than this."""
 _MORE_PHOTOS = "add photos in between, 10 to 30 degrees apart"
+"""Advice for photos that share too little."""
+_SHARP_PHOTOS = "take sharp photos, in good light"
+"""Advice for photos that show too little."""
 
 
 @dataclass(frozen=True)
@@ -95,10 +100,10 @@ def _on_surfaces(names: list[str], agreement: Agreement, settled: Settled) -> It
     given = settled.source in ("given", "refined")
     remedy = f"check the cameras and that nothing moved, or {_MORE_PHOTOS}" if given else _MORE_PHOTOS
     if agreement.textured.mean() < _LEAST_TEXTURE:
-        yield _Finding(
-            False, "the photos are too plain or blurred to check", "take sharp photos, in good light"
-        )
+        yield _Finding(False, "the photos are too plain or blurred to check", _SHARP_PHOTOS)
         return
+    if soft := named(agreement.sharpness < _SHARPNESS):
+        yield _Finding(False, f"blur hides the detail in {some_of(soft)}", _SHARP_PHOTOS, soft)
     share = agreement.confirmed.sum() / agreement.textured.sum()
     if share < _FAILED_SHARE:
         yield _Finding(True, "the photos do not agree on a surface", remedy, names)
