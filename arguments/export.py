@@ -17,7 +17,7 @@ class ExportParams:
     crop: tuple[float, ...] | None = None
     """Keep what is in the box between two corners, X Y Z X Y Z in the input's frame, and not the subject."""
     min_confidence: float = 0.0
-    """Trim surface that fewer photos than this agree on. 1 keeps what is confirmed at all."""
+    """Trim surface that fewer photos than this agree on. 0.5 takes off what is only a guess."""
     triangles: int | None = None
     """The most triangles. Unset: 100,000, and all of them in a .ply."""
     texture_size: int | None = None
