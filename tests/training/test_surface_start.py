@@ -34,7 +34,7 @@ def test_discs_render_the_surface_that_they_start_on(device):
         maps = render(surface.camera, gaussians)
         assert maps.alpha.quantile(0.01) > 0.5 and maps.alpha.median() > 0.85
         assert (maps.depth - surface.depth).abs().quantile(0.8) < 0.3 * 2.6 / surface.camera.fx
-        assert (maps.depth_normal * surface.normal).sum(0).median() > 0.999
+        assert (maps.depth_normal * surface.normal / maps.alpha).sum(0).nanmedian() > 0.999
 
 
 def test_resampling_follows_each_plane():

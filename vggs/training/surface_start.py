@@ -1,7 +1,7 @@
 """Our recipe's start: flat discs on the views' surfaces, fine on the subject and coarse around it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import torch
@@ -29,6 +29,10 @@ _COARSER = 4
 """The surroundings' discs are this many times as far apart as the subject's."""
 _SAME_SURFACE_PX = 2.0
 """Depths this close, in widths of a training pixel, are one surface."""
+_BEHIND_CELLS = 4
+"""The background is carried this many coarse cells on behind an outline."""
+_OUTLINE = 1.15
+"""An outline has a background at least this many times as far."""
 
 
 @dataclass(frozen=True)
@@ -71,10 +75,24 @@ class _Cells:
         is_unhidden = other.depth.take(cell) > z - tolerance_cells * z / camera.fx
         return lands & is_unhidden & (other.quality.take(cell) > _CLEARLY_BETTER * self.quality)
 
+    def behind_outlines(self, colors: Tensor) -> tuple["_Cells", Tensor, Tensor]:
+        """The background, carried on behind what hides it: its cells, which of them exist, and their colours.
+
+        A new viewpoint looks round each outline, and would see black there.
+        """
+        reach = _BEHIND_CELLS // 2
+        farthest, nearest = dilated(self.depth, reach), -dilated(-self.depth, 1)
+        is_background = (nearest > 0.9 * farthest) & dilated(farthest > _OUTLINE * self.depth, _BEHIND_CELLS)
+        is_background |= ~dilated(self.is_known, 1)
+        frontal = {"normal": -normalize(self.rays, dim=0), "facing": torch.ones_like(farthest)}
+        cells = replace(self, depth=1.05 * farthest, quality=torch.zeros_like(farthest), **frontal)
+        weight = is_background[None].float()
+        return cells, dilated(is_background, _BEHIND_CELLS) & ~is_background, _spread(colors * weight, weight)
+
     def resampled(self, maps: Tensor) -> Tensor:
         return interpolate(maps[None], self.depth.shape, mode="bilinear", antialias=True)[0]
 
-    def discs(self, kept: Tensor, photo: Tensor, opacity: float, sh_degree: int) -> Gaussians:
+    def discs(self, kept: Tensor, colors: Tensor, opacity: float, sh_degree: int) -> Gaussians:
         radius = _DISC_RADIUS * self.depth / self.camera.fx
         stretched = radius / self.facing.clamp(min=1 / _MOST_STRETCH)
         scales, cells = (
@@ -83,7 +101,7 @@ class _Cells:
         )
         means, scales, normals, rays, colors = (
             each.flatten(1).index_select(1, cells)
-            for each in (self.points, scales, self.normal, self.rays, self.resampled(photo))
+            for each in (self.points, scales, self.normal, self.rays, colors)
         )
         return Gaussians.from_colors(
             means.T, scales.T, _disc_rotations(normals, rays), opacity, colors.T, sh_degree
@@ -91,7 +109,7 @@ class _Cells:
 
 
 def _spread(weighted: Tensor, weight: Tensor) -> Tensor:
-    """(1, h, w) `weighted` / `weight`; where the weight is 0, the same of ever wider neighbourhoods."""
+    """(C, h, w) `weighted` / `weight`; where the weight is 0, the same of ever wider neighbourhoods."""
     own = weighted / weight.clamp(min=1e-30)
     if max(weight.shape) == 1:
         return own
@@ -130,11 +148,16 @@ def surface_gaussians(
     neighbours = neighbours_of([view.camera for view in views], params, 180)
     for index, (view, (fine, wide)) in enumerate(zip(views, grids, strict=True)):
         is_subject = (subject.holds(fine.points) & dilated(fine.is_known, _COARSER))[None].float()
-        wanted = is_subject[0] > 0, wide.resampled(is_subject)[0] < 0.5
-        for level, (cells, kept) in enumerate(zip((fine, wide), wanted, strict=True)):
-            kept &= cells.resampled(view.maps.photo_weight[None])[0] > 0.25
-            kept &= cells.is_known.any()
+        colors = wide.resampled(view.maps.photo)
+        layers = [
+            (fine, is_subject[0] > 0, fine.resampled(view.maps.photo)),
+            (wide, wide.resampled(is_subject)[0] < 0.5, colors),
+            *([wide.behind_outlines(colors)] if view.source.mask is None else []),
+        ]
+        for cells, kept, colors in layers:
+            level = int(cells is not fine)
+            kept &= (cells.resampled(view.maps.photo_weight[None])[0] > 0.25) & cells.is_known.any()
             for other in neighbours[index]:
                 kept &= ~cells.is_better_seen_by(grids[other][level], _SAME_SURFACE_PX / spacings[level])
-            parts.append(cells.discs(kept, view.maps.photo, params.surface_opacity, sh_degree).packed)
+            parts.append(cells.discs(kept, colors, params.surface_opacity, sh_degree).packed)
     return Gaussians(torch.cat(parts, 1))
