@@ -147,13 +147,13 @@ def test_a_table_is_level_though_the_cameras_are_not():
     assert up_error_deg(rolled, np.vstack([cloud(1, 1, 0.002), cloud(0.2, 0.2, 0.2) + 0.2])) < 0.2
 
 
-@pytest.mark.parametrize("turns_back", [True, False])
-def test_the_ground_lies_under_cameras_that_look_straight_down(turns_back):
+@pytest.mark.parametrize(("turns_back", "count"), [(True, 6), (False, 6), (False, 3)])
+def test_the_ground_lies_under_cameras_that_look_straight_down(turns_back, count):
     down = orbit_camera(0, 40, 30, elevation_deg=89.5)
     back = np.diag([-1.0, -1, 1]) if turns_back else np.eye(3)
     strips = [(down.rotation, -0.4), (down.rotation @ back, 0.4)]
     cameras = [posed(down, turn, np.array([x, y, 2.0])) for turn, y in strips for x in (-0.5, 0, 0.5)]
-    assert up_error_deg(cameras, cloud(1, 1, 0.002)) < 0.2
+    assert up_error_deg(cameras[:count], cloud(1, 1, 0.002)) < 0.2
 
 
 @pytest.mark.parametrize("azimuths", [(-10, 0, 10), (20, 30, 40)])

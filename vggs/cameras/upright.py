@@ -40,18 +40,18 @@ def up_direction(cameras: Sequence[Camera], points: np.ndarray) -> np.ndarray:
     for normal in _planes_under(centers, points[:: len(points) // _MOST_POINTS + 1]):
         level = np.sqrt(((right @ normal) ** 2).mean()) < np.sin(np.radians(_ROLL_DEG))
         faced = np.median(-forward @ normal) > np.cos(np.radians(_WALL_DEG))
-        if faced and not headings_differ and not _spread_both_ways(centers, normal):
+        if faced and not headings_differ and not _flown(centers, down.mean(0), normal):
             continue
         if (level or faced) and np.median(down @ normal) < _UPSIDE_DOWN:
             return normal
     return held
 
 
-def _spread_both_ways(centers: np.ndarray, normal: np.ndarray) -> bool:
-    """Whether the cameras cover an area at one height, as a drone's do and those before a wall do not."""
+def _flown(centers: np.ndarray, down: np.ndarray, normal: np.ndarray) -> bool:
+    """Whether the cameras travel up their photos at one height, as a drone's do; along a wall they do not."""
     offsets = centers - centers.mean(0)
-    spreads = np.linalg.svd(offsets, compute_uv=False)
-    return len(centers) > 3 and spreads[1] > max(0.3 * spreads[0], 10 * np.linalg.norm(offsets @ normal))
+    least = max(0.3 * np.linalg.norm(offsets), 10 * np.linalg.norm(offsets @ normal))
+    return len(centers) > 2 and bool(np.linalg.norm(offsets @ down) > least)
 
 
 def _planes_under(centers: np.ndarray, points: np.ndarray) -> list[np.ndarray]:
