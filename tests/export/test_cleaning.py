@@ -36,7 +36,7 @@ def test_a_large_hole_stays_and_an_island_gets_no_back():
     assert len(fill_small_holes(mesh).faces) == len(mesh.faces)
 
 
-@pytest.mark.parametrize("triangles", [1000, 3000])
+@pytest.mark.parametrize("triangles", [100, 3000])
 def test_decimation_keeps_a_sheets_outline_and_its_bump(triangles):
     def bump(x, y):
         return 0.3 * np.exp(-(x**2 + y**2) / 0.1)

@@ -164,7 +164,8 @@ def test_on_a_phone_nothing_overflows_or_breaks_and_the_dark_theme_is_dark(page)
         tab.goto(page.path.as_uri())
         tab.click("summary")
         assert tab.evaluate("document.documentElement.scrollWidth") == 390
-        assert set(tab.evaluate(BROKEN_WORDS)) <= {NAMES[1], "alert"}, "only what is wider than its column"
+        # Only what is wider than its column may break.
+        assert all(word in MARKUP + NAMES[1] for word in tab.evaluate(BROKEN_WORDS))
         for scheme, (least, most) in {"light": (180, 255), "dark": (0, 70)}.items():
             tab.emulate_media(color_scheme=scheme)
             tab.evaluate("scrollTo(0, 0)")

@@ -9,8 +9,8 @@ from vggs.meshing.mesh import Mesh
 
 _SMALL_HOLE = 0.08
 """A hole is filled if it is no wider than this share of the model's longest side."""
-_BORDER_SHARE = 0.3
-"""Borders stay as they are once they have no more edges than this share of the wanted triangles."""
+_FIN_HEIGHT = 1e-3
+"""As a share of its edge's length."""
 _SIMPLIFIER_SIZE = 100.0
 """The simplifier's thresholds are absolute, and order the collapses finely for a mesh of this radius."""
 
@@ -59,9 +59,7 @@ def fill_small_holes(mesh: Mesh) -> Mesh:
     vertices = np.vstack([mesh.vertices, middles])
     fans = np.stack([end, start, len(mesh.vertices) + loop_of], 1).astype(np.int32)
 
-    on_rim = np.zeros(len(mesh.vertices), bool)
-    on_rim[start] = True
-    around = vertex_normals(mesh.vertices, mesh.faces[on_rim[mesh.faces].any(1)])[start]
+    around = _normals_at(mesh.vertices, mesh.faces, start)
     # A fan over the outline of an island faces the other way.
     agreement = np.add.reduceat(area_normals(vertices, fans), first) * np.add.reduceat(around, first)
     widths = (np.maximum.reduceat(rim, first) - np.minimum.reduceat(rim, first)).max(1)
@@ -102,18 +100,32 @@ def decimate(mesh: Mesh, triangles: int, aim: np.ndarray, radius: float) -> Mesh
         return points * ((np.exp(reach - 1) if inverse else 1 + np.log(reach)) / reach)
 
     points, faces = stretched((mesh.vertices - aim) / radius, False) * _SIMPLIFIER_SIZE, mesh.faces
-    while len(faces) > triangles:
-        # The simplifier sees no error in eating a flat sheet from its edge, so borders are held if possible.
-        held, before = len(border_edges(faces)) <= _BORDER_SHARE * triangles, len(faces)
-        count = triangles if held else max(triangles, before // 4)
-        points, faces = simplify(points, faces, target_count=count, preserve_border=held)
-        if held and len(faces) > triangles:
-            points, faces = simplify(points, faces, target_count=triangles)
-        if len(faces) == before:  # Only crumbs that cannot be folded are left: the smallest go.
-            faces = faces[np.argsort(-np.linalg.norm(area_normals(points, faces), axis=1))[:triangles]]
+    points, faces = simplify(*_with_fins(points, faces), target_count=triangles)
+    if len(faces) > triangles:  # Only crumbs that cannot be folded are left: the smallest go.
+        faces = faces[np.argsort(-np.linalg.norm(area_normals(points, faces), axis=1))[:triangles]]
     vertices = stretched(points / _SIMPLIFIER_SIZE, True) * radius + aim
     some = slice(None, None, len(mesh.vertices) // (8 * len(vertices)) + 1)
     nearest = KDTree(mesh.vertices[some], balanced_tree=False, compact_nodes=False).query(vertices)[1]
     return with_faces(
         Mesh(vertices, faces, mesh.colors[some][nearest], mesh.confidence[some][nearest]), faces
     )
+
+
+def _with_fins(points: np.ndarray, faces: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The mesh with a minute upright triangle on each edge of its border.
+
+    The simplifier sees no error in eating a flat sheet from its edge. It folds these fins away first, but
+    keeps their planes in its quadrics, and those hold the border in place.
+    """
+    start, end = border_edges(faces).T
+    lengths = np.linalg.norm(points[end] - points[start], axis=1, keepdims=True)
+    tips = points[start] + _FIN_HEIGHT * lengths * _normals_at(points, faces, start)
+    fins = np.stack([end, start, len(points) + np.arange(len(tips))], 1)
+    return np.vstack([points, tips]), np.vstack([faces, fins]).astype(np.int32)
+
+
+def _normals_at(vertices: np.ndarray, faces: np.ndarray, few: np.ndarray) -> np.ndarray:
+    """`vertex_normals(vertices, faces)[few]`, from only the faces that it takes."""
+    is_wanted = np.zeros(len(vertices), bool)
+    is_wanted[few] = True
+    return vertex_normals(vertices, faces[is_wanted[faces].any(1)])[few]
