@@ -76,7 +76,10 @@ def misfitting(views: Sequence[View]) -> np.ndarray:
     """(V,) bool: the views whose cameras `check_cameras` would not let pass."""
     matches, given = _matched(views, CameraParams(), 0)
     wrong = refuted(matches, given)
-    return wrong if wrong.any() else needing_repair(given, _best_fit(matches, given))
+    if not wrong.any():
+        return needing_repair(given, _best_fit(matches, given))
+    # A view that is left with no other to fit is no better than the rest.
+    return wrong | (np.count_nonzero(~wrong) == 1)
 
 
 def _best_fit(matches: Matches, given: Rig) -> Bundle:
