@@ -18,7 +18,7 @@ class OptimizationParams:
     surface_opacity: float = 0.8
     """Their opacity."""
     surface_tolerance: float = 3.0
-    """Training corrects the calibrated prior for the mesh by at most this many widths of a training pixel."""
+    """Training corrects the calibrated prior for the mesh by at most this many widths of its pixel."""
     start_opacity: float = 0.1
     """The opacity of round starting Gaussians."""
     min_start_points: int = 5000

@@ -81,5 +81,5 @@ def test_the_correction_keeps_detail_outlines_and_holes():
     depth[:, 40:], depth[:8] = 3, 0
     rendered = torch.full_like(depth, 2.0125)
     corrected = corrected_depth(depth, rendered, camera, 3)
-    assert (corrected - depth)[16:, :32].numpy() == pytest.approx(0.01, abs=0.001)
+    assert (corrected - depth)[16:, :32].numpy() == pytest.approx(0.01, abs=0.0015)
     assert not corrected[:8].any() and torch.equal(corrected[8:, 48:], depth[8:, 48:])

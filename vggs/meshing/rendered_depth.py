@@ -13,13 +13,16 @@ _CORRECTION_PX = 4
 def corrected_depth(depth: Tensor, rendered: Tensor, trained_at: Camera, tolerance_px: float) -> Tensor:
     """`depth` (H, W) with its own detail and outlines, and the broad shape of `rendered` (H, W).
 
-    The two are compared only where they are within `tolerance_px` widths of a training pixel: a Gaussian
+    The two are compared only where they are within `tolerance_px` widths of their own pixel: a Gaussian
     is wider than a pixel, so at an outline the rendered depth mixes near and far.
     """
     change = rendered / depth.clamp(min=1e-9) - 1
-    agrees = (depth > 0) & (change.abs() < tolerance_px / trained_at.fx)
+    focal_px = trained_at.fx * depth.shape[1] / trained_at.width
+    agreement = (1 - (change * (focal_px / max(tolerance_px, 1e-6))).square()).clamp(min=0).nan_to_num() * (
+        depth > 0
+    )
     cells = trained_at.reduced(_CORRECTION_PX)
-    sums = torch.stack([change.where(agrees, 0), agrees.float()])[None]
+    sums = torch.stack([(change * agreement).nan_to_num(), agreement])[None]
     sums = interpolate(sums, (cells.height, cells.width), mode="bilinear", antialias=True)
     total, share = interpolate(sums, depth.shape, mode="bilinear")[0]
     # Among few agreeing pixels the correction fades, so that it ends in no step.
