@@ -32,6 +32,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "trim_min_views": 1,
         # The mesh.
         "plane_fusion": True,
+        "truncation_voxels": 3.0,
         "fragment_vertices": 25,
         "bounds_voxels": None,
         "cut_background": True,

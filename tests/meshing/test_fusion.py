@@ -148,8 +148,9 @@ def test_the_depth_filter_drops_edge_on_pixels(planes):
     # A floor 0.25 below the camera is seen at 80 degrees where it is 1.44 away.
     down = frontal().rays()[..., 1]
     maps = [depth_map(frontal(), np.where(down > 0.125, 0.25 / down, 0))]
-    assert fused(maps, plane_fusion=planes).vertices[:, 2].max() > 1.6
-    assert 1.3 < fused(maps, plane_fusion=planes, use_depth_filter=True).vertices[:, 2].max() < 1.5
+    settings = {"plane_fusion": planes, "truncation_voxels": 4}
+    assert fused(maps, **settings).vertices[:, 2].max() > 1.6
+    assert 1.3 < fused(maps, **settings, use_depth_filter=True).vertices[:, 2].max() < 1.5
 
 
 @both_fusions

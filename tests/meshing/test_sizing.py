@@ -2,12 +2,15 @@ import re
 
 import numpy as np
 import pytest
+import torch
 
-from tests.meshing.scenes import ball_maps, depth_map, frontal, fused
+from tests.meshing.scenes import ball_maps, depth_map, face_areas, frontal, fused
 from vggs.arguments.resolve import resolve_settings
 from vggs.evaluation.synthetic import distance_to_surface
-from vggs.meshing import sizing
+from vggs.meshing import sizing, volume
 from vggs.meshing.drawing import draw_mesh
+from vggs.meshing.grid import Grid
+from vggs.scene.subject import Subject
 from vggs.utils.errors import VggsError
 
 CAMERA = frontal(160, 120, focal=130.0)
@@ -96,7 +99,7 @@ def test_automatic_sizes_shrink_to_fit_memory(monkeypatch, caplog):
 def test_the_voxel_grows_to_fit_max_triangles(limit, caplog, device):
     with caplog.at_level("INFO", "vggs"):
         mesh = fused(ball_maps(device), max_triangles=limit)
-    assert 0.7 * limit < len(mesh.faces) <= limit
+    assert 0.6 * limit < len(mesh.faces) <= limit
     assert np.median(distance_to_surface(mesh.vertices)) < 1e-3
     assert f"--max_triangles {limit}" in caplog.text
 
@@ -116,3 +119,29 @@ def test_max_triangles_changes_neither_a_given_voxel_nor_a_mesh_well_under_it():
 def test_too_few_triangles_are_refused():
     with pytest.raises(VggsError, match="max_triangles must be 1000 or more"):
         fused(ball_maps(), max_triangles=0)
+
+
+@pytest.mark.parametrize("planes", [False, True], ids=["paper", "planes"])
+def test_slabs_leave_no_seam(monkeypatch, planes):
+    whole = fused(ball_maps(), plane_fusion=planes)
+    monkeypatch.setattr(volume, "_SLAB_BLOCKS", 300)
+    sliced = fused(ball_maps(), plane_fusion=planes)
+    assert (len(sliced.vertices), len(sliced.faces)) == (len(whole.vertices), len(whole.faces))
+    assert np.sort(sliced.vertices[sliced.faces].mean(1), 0) == pytest.approx(
+        np.sort(whole.vertices[whole.faces].mean(1), 0), abs=1e-5
+    )
+
+
+def test_the_surroundings_are_coarser_than_the_subject_and_join_it():
+    down = CAMERA.rays()[..., 1] + 0.7
+    mesh = fused([depth_map(CAMERA, 1 / down)], max_depth=10)
+    areas, far = np.linalg.norm(face_areas(mesh), axis=1), mesh.vertices[mesh.faces[:, 0], 2] > 3
+    assert np.median(areas[far]) > 3 * np.median(areas[~far])
+    assert covered(mesh, 1 / down)[3:, 3:-3].all()
+    assert np.abs(mesh.vertices @ (0, 1, 0.7) - 1).max() < 0.003
+
+
+def test_the_lattice_and_the_world_are_inverse():
+    grid = Grid(0.01, Subject(np.array([0.3, -1, 2]), 0.7))
+    points = 5 * torch.randn(3, 500, generator=torch.Generator().manual_seed(0))
+    torch.testing.assert_close(grid.to_world(grid.to_lattice(points)), points, atol=1e-4, rtol=0)

@@ -122,6 +122,7 @@ def test_another_photos_prior_is_reported(caplog):
 
 
 def test_large_photos_are_reduced():
-    surfaces = calibrate_priors(LARGER, replace(PARAMS, match_megapixels=160 * 120 / 1e6), CPU)
+    scene = replace(LARGER, views=[replace(view, mask=None) for view in LARGER.views])
+    surfaces = calibrate_priors(scene, replace(PARAMS, match_megapixels=160 * 120 / 1e6), CPU)
     assert surfaces[0].depth.shape == (120, 160)
     assert np.median(errors(surfaces)) < 0.25

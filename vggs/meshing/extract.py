@@ -61,7 +61,7 @@ def extract_mesh(
         if len(clean.faces) <= budget:
             return _to_host(raw, frame), _to_host(clean, frame)
         log.info(f"{len(clean.faces):,} triangles are more than --max_triangles {budget}")
-        voxel *= math.sqrt(_SPARE * len(clean.faces) / budget)
+        voxel *= math.sqrt(math.sqrt(_SPARE) * len(clean.faces) / budget)
         del raw, clean
 
 

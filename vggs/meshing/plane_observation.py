@@ -17,12 +17,10 @@ from vggs.meshing.observation import Observation
 from vggs.meshing.plane_kernels import WIDEST_OVERHANG, integrate_planes, vote_by_planes
 from vggs.utils.filters import dilated
 
-_BLUR_VOXELS = 0.5
+_BLUR_VOXELS = 0.4
 """Detail finer than the grid would only alias."""
 _OVERHANG_VOXELS = 1.5
 """How far a surface is continued past its edge, so that the cells on the edge are complete."""
-_EDGE_WEIGHT = 0.2
-"""Of a pixel within that distance of a depth edge."""
 _TAPS = [(1, 0), (0, 1), (0.7, 0.7), (0.7, -0.7), (0.35, 0), (0, 0.35)]
 """Where to look for that edge, both ways, in overhangs. The inner taps find what is a voxel thin."""
 
@@ -36,14 +34,11 @@ class PlaneObservation(Observation):
         overhang_px = max(1.0, _OVERHANG_VOXELS * self.voxel_px)
         taps = trust.new_tensor(_TAPS) * overhang_px
         self._taps = torch.cat([taps, -taps])
-        near_edge = dilated(self.edges, math.ceil(overhang_px)).float()
+        near_edge = dilated(self.edges, math.ceil(overhang_px * (WIDEST_OVERHANG if grid.stretch else 1)))
         nearest = dilated(self.inverse_depth, math.ceil(overhang_px))
         planes = self.planes()
         facing = self.facing(planes).clamp_(min=1e-3)
-        weight = (near_edge * (_EDGE_WEIGHT - 1)).add_(1).mul_(trust).mul_(facing)
-        if grid.stretch:
-            near_edge = dilated(self.edges, math.ceil(WIDEST_OVERHANG * overhang_px)).float()
-        maps, camera = torch.stack([*planes, weight, facing, near_edge, trust, nearest]), self.camera
+        maps, camera = torch.stack([*planes, trust * facing, facing, near_edge, trust, nearest]), self.camera
         lens = [*camera.world_to_camera[:3].ravel(), camera.fx, camera.fy, camera.cx, camera.cy]
         self._view = maps, camera.width, camera.height, maps.new_tensor(lens)
         self._truncation_voxels = float(params.truncation_voxels)

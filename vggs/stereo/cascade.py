@@ -3,26 +3,34 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 
 from vggs.scene.camera import Camera
 from vggs.scene.subject import find_subject
 from vggs.scene.views import View
+from vggs.stereo.extent import confirmed
 from vggs.stereo.guide import AlignedPrior, Guide
 from vggs.stereo.level import Level
 from vggs.stereo.neighbours import Overlap
 from vggs.stereo.planes import nearest, resized
-from vggs.stereo.propagation import carried_planes, matches_of
+from vggs.stereo.propagation import matches_of
 from vggs.stereo.steps import Round, improve, sweep
 
 COARSEST_PIXELS = 40_000
 """About the size of the level at which all depths are tried."""
-_SMALL_PIXELS = 200_000
-"""A level up to this size is cheap, and is searched everywhere; a larger one only on the subject."""
+_SWEPT_PIXELS = 200_000
+"""In views up to this size, what has not matched tries all depths once more."""
 _LARGE_PIXELS = 800_000
-"""A level beyond this size adds precision, but hardly any surface."""
-_ROUNDS = 4, 3, 1
-"""At small, middling and large levels."""
+"""Views beyond this size add precision, but hardly any surface. They get one round."""
+_EFFORT = 6e6
+"""A level's pixels times its rounds, so that a few photos, which need more rounds, get them."""
+_ROUNDS = 2, 4
+"""The fewest and the most at a level."""
+_LAST_ROUNDS = 7
+"""The most at the last level."""
+_SURROUNDINGS_EFFORT = 5e6
+"""After this much, only the subject is searched."""
 
 
 def pyramid(cameras: Sequence[Camera]) -> list[list[Camera]]:
@@ -40,7 +48,11 @@ class Cascade:
     device: torch.device
 
     def refine(
-        self, cameras: list[Camera], coarser: Level | None, priors: Sequence[AlignedPrior | None] = ()
+        self,
+        cameras: list[Camera],
+        coarser: Level | None,
+        priors: Sequence[AlignedPrior | None] = (),
+        is_last: bool = False,
     ) -> tuple[Level, list[Guide | None]]:
         """The level of these cameras, from a coarser one or from nothing, and what the priors said at it."""
         level = Level(self.views, cameras, self.overlaps, self.device)
@@ -49,21 +61,27 @@ class Cascade:
                 sweep(level, index)
             else:
                 before = coarser.maps[index]
-                confidence, own.evidence = nearest(
-                    torch.stack([before.confidence, before.evidence]), own.camera
-                )
+                # Chance matches must not count against a prior.
+                evidence = before.evidence * confirmed(before) if any(priors) else before.evidence
+                confidence, own.evidence = nearest(torch.stack([before.confidence, evidence]), own.camera)
+                own.drift = before.drift
                 level.update(index, resized(before.planes, own.camera), confidence)
         guides = [
             prior and prior.guide(own)
             for own, prior in zip(level.maps, priors or [None] * len(cameras), strict=True)
         ]
-        pixels, subject = max(camera.width * camera.height for camera in cameras), None
-        if pixels > _SMALL_PIXELS:
-            subject = find_subject(
-                cameras, [own.depth for own in level.maps], [own.evidence for own in level.maps]
-            )
-        for number in range(_ROUNDS[(pixels > _SMALL_PIXELS) + (pixels > _LARGE_PIXELS)]):
+        sizes = [camera.width * camera.height for camera in cameras]
+        rounds = int(
+            np.clip(round(_EFFORT / sum(sizes)), _ROUNDS[0], _LAST_ROUNDS if is_last else _ROUNDS[1])
+        )
+        rounds, subject = 1 if max(sizes) > _LARGE_PIXELS else rounds, None
+        for number in range(rounds + is_last):
+            if subject is None and coarser and (number + 1) * sum(sizes) > _SURROUNDINGS_EFFORT:
+                subject = find_subject(
+                    cameras, [own.depth for own in level.maps], [own.evidence for own in level.maps]
+                )
+            round_ = Round(number, number < rounds, number == 1 and max(sizes) < _SWEPT_PIXELS, subject)
             matches = [matches_of(own) for own in level.maps]
             for index, guide in enumerate(guides):
-                improve(level, index, guide, carried_planes(level, index, matches), Round(number, subject))
+                improve(level, index, guide, matches, round_)
         return level, guides

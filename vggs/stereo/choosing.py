@@ -6,10 +6,12 @@ from vggs.stereo.windows import (
     beside,
     color_mismatch,
     correlate,
+    drifted,
     landing,
     layout_of,
     sight,
     site_of,
+    style_of,
     window_of,
 )
 from vggs.utils.kernels.language import (
@@ -34,17 +36,17 @@ from vggs.utils.kernels.vectors import Vector, load_vector, store_vector
 
 MOVE_FLOATS = 6
 """A row of the table of moves holds the fields of `level.Move`."""
+COLOR_SPREAD, SOFT_LIMIT = 35.0, 15.0
+"""The style of windows and of votes: it keeps the two sides of an outline apart."""
 NEUTRAL_NCC = 0.3
 """A match this good is worth as much as being hidden from the neighbour."""
 WORST_NCC = 0.0
 """A worse match costs no more: something may stand in the way."""
-HOPED_NCC = 0.9
-"""A plane that would lose even with this match in every neighbour is not correlated."""
 BEST_SHARE = 0.5
 """The best neighbour's part in the gain from the photos. The mean of all makes the rest."""
 HIDDEN_DISCOUNT = 0.6
 """Of a good match where the neighbour's own surface says that the point is hidden."""
-IN_FRONT_COST = 0.2
+IN_FRONT_COST = 0.25
 """For a point that another view confidently sees past."""
 CONSISTENCY_GAIN = 0.15
 """For a point on another view's confident surface, in the same colour."""
@@ -84,7 +86,7 @@ def _random(pixel: Value, salt: Value) -> Vector:
 def _voter(maps: Value, site: Value, color: Vector, right: Value, down: Value) -> Value:
     colors, planes, confidence = maps
     index, inside = beside(site, right, down)
-    weight = affinity(colors, site, color, index, inside)[0] * load(confidence, index, inside)
+    weight = affinity(colors, site, color, index, inside, COLOR_SPREAD) * load(confidence, index, inside)
     return weight, load(planes, index, inside)
 
 
@@ -146,7 +148,9 @@ def _consistency_gain(others: Value, log_color: Value, site: Value, plane: Vecto
 
 
 @formula
-def _photo_gain(others: Value, window: Value, site: Value, plane: Vector, wanted: Value) -> Value:
+def _photo_gain(
+    others: Value, drifts: Array, window: Value, site: Value, plane: Vector, wanted: Value
+) -> Value:
     """How well the neighbours' photos match. One that cannot see the point says 0."""
     quads, surfaces, _, pairs, layouts, neighbours, _ = others
     total, best = zeros(LANES), zeros(LANES) - 1.0
@@ -155,6 +159,7 @@ def _photo_gain(others: Value, window: Value, site: Value, plane: Vector, wanted
         facing, ahead, confidence, _ = sight(surfaces, layout, landed)
         gain = zeros(LANES)
         if any_lane(wanted & (facing > 0.0)):
+            landed = drifted(pairs, drifts, other, site, landed)
             gain = facing * (maximum(correlate(quads, window, layout, landed), WORST_NCC) - NEUTRAL_NCC)
         gain *= 1.0 - confidence * apart(-ahead) * where(gain > 0.0, HIDDEN_DISCOUNT, 1.0)
         total += gain
@@ -200,15 +205,16 @@ def choose_planes(
     program: Value,
     colors: Array,
     quads: Array,
-    surfaces: Array,
-    log_colors: Array,
     pairs: Array,
     layouts: Array,
+    drifts: Array,
     neighbours: Value,
-    witnesses: Value,
     width: Value,
     height: Value,
     noise: Value,
+    surfaces: Array,
+    log_colors: Array,
+    witnesses: Value,
     taps: Array,
     voters: Array,
     moves: Array,
@@ -236,8 +242,10 @@ def choose_planes(
         color, start = load_vector(colors, pixel, count, wanted), load_vector(sources, pixel, count, wanted)
         log_color = load(log_colors, pixel + load(layouts, 3 * witnesses), wanted)
         resistance, bounds = load(inertia, pixel, wanted), load_vector(band, pixel, count, wanted)
-        window, texture = window_of(colors, site, color, taps, noise)
-        hope = texture * (HOPED_NCC - NEUTRAL_NCC)
+        window, texture = window_of(
+            colors, style_of(COLOR_SPREAD, SOFT_LIMIT, neighbours), site, color, taps, noise
+        )
+        hope = texture * (1.0 - NEUTRAL_NCC)
         maps = colors, sources, confidence
         rings = (
             _voters(maps, site, color, voters, 0),
@@ -259,7 +267,7 @@ def choose_planes(
                 gain += _consistency_gain(others, log_color, site, plane)
                 hopeful &= gain + hope > best_gain
                 if any_lane(hopeful):
-                    gain += texture * _photo_gain(others, window, site, plane, hopeful)
+                    gain += texture * _photo_gain(others, drifts, window, site, plane, hopeful)
                     better = hopeful & (gain > best_gain)
                     disparity = where(better, plane[0], disparity)
                     slope_x, slope_y = where(better, plane[1], slope_x), where(better, plane[2], slope_y)

@@ -22,6 +22,8 @@ _REACH = 0.06
 """Of the longer side: how far a surface is carried past what vouches for it."""
 _LARGE_PIECE = 400.0
 """In trusted pixels. The largest piece that unrelated photos were seen to match had 140."""
+_RIM = 2
+"""Pixels added all round."""
 _SMALL_PIECE = 8.0
 """In trusted pixels. A smaller piece never counts."""
 _LEAST_VOUCHED = 0.2
@@ -45,8 +47,8 @@ def confirmed(own: PlaneMap) -> Tensor:
     return flood(cores, links, 4) & (measures.trust > 0.3)
 
 
-def surface_extent(own: PlaneMap, vouched: Tensor, margin_px: int) -> Tensor:
-    """(H, W) bool: the `vouched` (H, W) pixels, the gaps between them, a margin, and more where safe."""
+def surface_extent(own: PlaneMap, vouched: Tensor, margin: Tensor) -> Tensor:
+    """(H, W) bool: the `vouched` pixels, and what joins them in gaps, in the `margin`, or where safe."""
     links, measures = joined(own.planes), own.measures
     near = dilated(_coarse(vouched[None].float()) > 0, _GAP_CELLS)
     between = nearest((~dilated(~near, _GAP_CELLS + 1)).float(), own.camera)[0] > 0
@@ -55,11 +57,11 @@ def surface_extent(own: PlaneMap, vouched: Tensor, margin_px: int) -> Tensor:
     if own.mask is not None:
         unseen |= own.mask
     calm = ~dilated(cut_pixels(links), 3) & (own.confidence > 0.05)
-    allowed = dilated(vouched, margin_px) | ((between | (unseen & calm)) & (measures.conflict < 0.75))
+    allowed = vouched | margin | ((between | (unseen & calm)) & (measures.conflict < 0.75))
     reached = flood(vouched, within(links, allowed), round(_REACH * max(vouched.shape)))
     # A piece that is nearly all guesswork goes, with the few matches that it grew from.
     unfounded = _mass_of_pieces(cut_pixels(links) | ~reached, vouched.float() - _LEAST_VOUCHED * reached) < 0
-    return flood(reached & ~flood(unfounded, links, 4), links, 2)
+    return flood(reached & ~flood(unfounded, links, 4), links, _RIM)
 
 
 def flood(seeds: Tensor, links: Pairs, steps: int) -> Tensor:

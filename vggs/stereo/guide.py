@@ -17,9 +17,9 @@ from vggs.stereo.planes import (
     Pairs,
     continuity,
     ends,
+    local_means,
     nearest,
     padded,
-    pooled,
     resampled,
     resized,
     with_slopes,
@@ -34,7 +34,7 @@ _MOST_PIXELS = 2.5e6
 """A larger prior is reduced."""
 _SHORTEST_SIDE = 8
 """A smaller prior is enlarged, so that it has bends to measure."""
-_STRAY_COST = 0.5
+_STRAY_COST = 0.7
 """In units of correlation, for a plane outside the band of an accurate prior."""
 _CONFIDENCE_PERCENTILES = 5, 90
 """What counts as a map's low and high confidence."""
@@ -46,7 +46,7 @@ _JUDGED_CELLS = 24
 """Along the longer side. A prior is judged after a correction that is smooth over a few of these."""
 _JUDGED_TOLERANCES = 0.02, 0.005, 0.003
 """Of that correction's rounds."""
-_ACCURATE_SHARE, _ACCURATE_PX = 0.002, 0.1
+_ACCURATE_SHARE, _ACCURATE_PX = 0.002, 0.15
 """A prior predicts a match if it is within this share of the depth, plus this much disparity."""
 _MISSES = 0.28, 0.42
 """The shares of the matches that a prior may miss and count fully, and at which it ceases to count."""
@@ -54,7 +54,7 @@ _CELLS_NEARBY = 48
 """Along the longer side; a few of these are around a pixel."""
 _FEW_MATCHES = 0.005
 """A view with this mean evidence judges its prior by half."""
-_SPARSE = 0.05
+_SPARSE = 0.08
 """Matches of this mean evidence judge a prior by half."""
 _SHARPENING = 0.2
 """A prior's pixel is a mean over its area, which rounds every ridge; this much of its bend is given back."""
@@ -206,15 +206,9 @@ def _corrected(
     for share in tolerances:
         miss = (error - resampled(fit, error.shape)).div_(share * scale + 0.1)
         robust = weight / (1 + miss.square()) * ((error / scale).abs() < _LARGEST_CORRECTION)
-        sums = _local_sums(torch.stack([robust * error, robust]), cell // stride)
+        sums = local_means(torch.stack([robust * error, robust]), cell // stride)
         fit = sums[0] / (sums[1] + 1e-5)
     return (prior + resampled(fit, disparity.shape)).clamp_min(1e-3)
-
-
-def _local_sums(values: Tensor, cell: int) -> Tensor:
-    """Maps (C, H, W) averaged over a few cells, with a long tail that reaches into empty regions."""
-    near = pooled(pooled(functional.avg_pool2d(values, cell, ceil_mode=True), 1), 1)
-    return near + 0.02 * pooled(pooled(near, 3), 3)
 
 
 def _accuracy(prior: Tensor, disparity: Tensor, evidence: Tensor) -> Tensor:
@@ -222,7 +216,7 @@ def _accuracy(prior: Tensor, disparity: Tensor, evidence: Tensor) -> Tensor:
     expected = _corrected(prior, disparity, evidence, _JUDGED_CELLS, _JUDGED_TOLERANCES)
     misses = 1 - _below((disparity - expected) / (_ACCURATE_SHARE * expected + _ACCURATE_PX), 1)
     overall = (evidence * misses).sum() / (evidence.sum() + _FEW_MATCHES * evidence.numel())
-    sums = _local_sums(torch.stack([evidence * misses, evidence]), max(1, max(prior.shape) // _CELLS_NEARBY))
+    sums = local_means(torch.stack([evidence * misses, evidence]), max(1, max(prior.shape) // _CELLS_NEARBY))
     nearby = resampled(sums[0] / (sums[1] + _SPARSE), prior.shape)
     return _fading((overall + nearby) / 2, *_MISSES)
 

@@ -15,9 +15,12 @@ from vggs.scene.camera import Camera
 from vggs.scene.pictures import resize_mask, resize_photo
 from vggs.scene.views import View
 from vggs.stereo.choosing import choose_planes
+from vggs.stereo.epipolar import PROBES, STRIDE, measure_drift
 from vggs.stereo.measuring import measure_planes
 from vggs.stereo.neighbours import Overlap
+from vggs.stereo.planes import local_means
 from vggs.stereo.windows import DISPARITY_STEPS
+from vggs.utils.kernels.greys import pack_quads
 
 _MASK_CONTRAST = 1000.0
 """Added to a colour channel inside the mask, so that no window reaches across its edge."""
@@ -25,10 +28,16 @@ _LOG_LEVELS = (80 * np.log1p(np.arange(256) / 20)).round().astype(np.uint8)
 """The log colour of each level. An exposure shifts these, and the offset hides the noise of dark pixels."""
 _LARGEST_DISPARITY = 30_000.0
 """What fits in a word, at `DISPARITY_STEPS` to a pixel."""
-_CHOOSING_TAPS = (1, 1), (2, 0), (1, 3), (4, 3)
+_CHOOSING_TAPS = (1, 0), (1, 1), (2, 1), (2, 3)
 """A wide window tells a match from chance."""
-_MEASURING_TAPS = (1, 0), (1, 1), (2, 0), (2, 2)
+_MEASURING_TAPS = (1, 0), (1, 1), (2, 1), (1, 2)
 """A narrow one keeps more detail."""
+_DRIFT_CELLS = 32
+"""Along the longer side. The drift is smooth over a few."""
+_DRIFT_RIDGE = 0.001
+"""The precision with which it is held to 0."""
+_HALFWAY_WEIGHTS = 0.0245, -0.1359, 0.6114, 0.6114, -0.1359, 0.0245
+"""Lanczos's, for the point between the middle two of six pixels."""
 _VOTERS = (1, 0), (2, 2), (4, 0), (5, 5), (10, 0), (14, 14)
 """The rings of pixels that vote on a pixel's plane."""
 
@@ -83,6 +92,8 @@ class PlaneMap:
     """(H, W) in [0, 1]: how far other pixels and other views may rely on each plane."""
     evidence: Tensor
     """(H, W) in [0, 1]: how sharply the photos fix each plane."""
+    drift: Tensor
+    """(neighbours or 1, h, w) in widths of the photo: how far matches lie off their epipolar lines."""
     measures: Measures = field(init=False)
     """The latest."""
 
@@ -125,7 +136,7 @@ class Level:
         self._starts = np.cumsum([0, *(camera.width * camera.height for camera in cameras)]).tolist()
         self._quads = torch.cat([_quads(each.colors[0]).flatten() for each in self.maps])
         self._log_colors = torch.cat([each.log_colors.flatten() for each in self.maps])
-        self._surfaces = torch.zeros_like(self._quads)
+        self._surfaces = torch.zeros_like(self._log_colors)
         self._pairs = [self._pair_rows(each) for each in self.maps]
         self.color_offsets = [rows[:, -3:] for rows in self._pairs]
         """For each view, (witnesses + 1, 3): by how much their log colours exceed its own."""
@@ -164,12 +175,13 @@ class Level:
         )
         inertia = torch.zeros_like(backing) if inertia is None else inertia
         band = torch.zeros_like(chosen) if band is None else band
+        shared = *self._shared_arguments(index), *self._witnesses(own)
         for moves in passes:
             self._launches += 1
             sources[0] = chosen
             choose_planes.over(
                 backing.numel(),
-                *self._shared_arguments(index),
+                *shared,
                 _table(_CHOOSING_TAPS, torch.int32, self.device),
                 _table(_VOTERS, torch.int32, self.device),
                 _table((Move(), *moves), torch.float32, self.device),
@@ -192,12 +204,32 @@ class Level:
         measure_planes.over(
             own.confidence.numel(),
             *self._shared_arguments(index),
+            *self._witnesses(own),
             _table(_MEASURING_TAPS, torch.int32, self.device),
             own.planes,
-            torch.ones_like(own.confidence, dtype=torch.bool),
             maps,
         )
         return Measures(*maps)
+
+    def follow_drift(self, index: int) -> None:
+        """Measure anew how far the view's matches lie off their epipolar lines."""
+        own = self.maps[index]
+        rows, columns = own.evidence[::STRIDE, ::STRIDE].shape
+        sums = torch.zeros(len(own.drift) * 2, rows, columns, device=self.device)
+        measure_drift.over(
+            rows * columns,
+            *self._shared_arguments(index),
+            _table(_MEASURING_TAPS, torch.int32, self.device),
+            _table(PROBES, torch.float32, self.device),
+            own.planes,
+            own.evidence,
+            sums,
+        )
+        sums = local_means(sums, max(1, max(rows, columns) // _DRIFT_CELLS))
+        own.drift = sums[::2] / (sums[1::2] + _DRIFT_RIDGE) / own.camera.width
+
+    def _witnesses(self, own: PlaneMap) -> tuple[Any, ...]:
+        return self._surfaces, self._log_colors, len(own.overlap.witnesses)
 
     def _pair_rows(self, own: PlaneMap) -> Tensor:
         """The rows that `windows.landing` reads. The view itself ends the table, so that it is not empty."""
@@ -214,12 +246,12 @@ class Level:
         return (
             own.colors,
             self._quads,
-            self._surfaces,
-            self._log_colors,
             self._pairs[index],
             _table(layouts, torch.int32, self.device),
+            functional.interpolate(own.drift[None], own.evidence.shape, mode="bilinear")[0].mul_(
+                own.camera.width
+            ),
             len(own.overlap.neighbours),
-            len(own.overlap.witnesses),
             own.camera.width,
             own.camera.height,
             own.noise,
@@ -238,7 +270,16 @@ def _plane_map(view: View, camera: Camera, overlap: Overlap, device: torch.devic
     noise = 0.3 + 1.2 * (camera.width / view.camera.width) ** 2
     log_colors = torch.tensor(_log_colors(photo), device=device)
     unknown = torch.zeros_like(colors), torch.zeros_like(grey), torch.zeros_like(grey)
-    return PlaneMap(camera, overlap, colors, log_colors, noise, mask, *unknown)
+    return PlaneMap(
+        camera,
+        overlap,
+        colors,
+        log_colors,
+        noise,
+        mask,
+        *unknown,
+        grey.new_zeros(len(overlap.neighbours) or 1, 1, 1),
+    )
 
 
 def _log_colors(photo: np.ndarray) -> np.ndarray:
@@ -249,7 +290,15 @@ def _log_colors(photo: np.ndarray) -> np.ndarray:
 
 
 def _quads(grey: Tensor) -> Tensor:
-    """(H, W) int32 whose four bytes are the greys of the 2x2 block that starts at each pixel."""
-    padded = functional.pad(grey[None], (0, 1, 0, 1), mode="replicate")[0].round().byte()
-    corners = padded[:-1, :-1], padded[:-1, 1:], padded[1:, :-1], padded[1:, 1:]
-    return torch.stack(corners, -1).view(torch.int32)[..., 0]
+    """(2H, 2W) int32 whose four bytes are the greys of the 2x2 block that starts at each half pixel.
+
+    Bilinear samples of the pixels themselves would be blurred more between them, which biases matches.
+    """
+    for dim in (0, 1):
+        size = grey.shape[dim]
+        padded = functional.pad(grey[None], (3, 3, 0, 0) if dim else (0, 0, 3, 3), mode="replicate")[0]
+        halfway = torch.zeros_like(grey)
+        for shift, weight in enumerate(_HALFWAY_WEIGHTS, 1):
+            halfway.add_(padded.narrow(dim, shift, size), alpha=weight)
+        grey = torch.stack([grey, halfway], dim + 1).flatten(dim, dim + 1)
+    return pack_quads(grey.clamp_(0, 255))

@@ -40,7 +40,7 @@ def match_views(
     coarsest, *finer = pyramid([view.camera.capped(pixels) for view in views])
     level = cascade.refine(coarsest, None)[0]
     for cameras in finer:
-        level = cascade.refine(cameras, level)[0]
+        level = cascade.refine(cameras, level, is_last=cameras is finer[-1])[0]
     surfaces = []
     for own in level.maps:
         depth, weight = own.depth.clamp(max=10 * own.overlap.far), confirmed(own) * own.measures.trust

@@ -110,3 +110,9 @@ def pooled(values: Tensor, radius: int) -> Tensor:
     side = 2 * radius + 1
     across = functional.avg_pool2d(values, (1, side), 1, (0, radius))
     return functional.avg_pool2d(across, (side, 1), 1, (radius, 0))
+
+
+def local_means(values: Tensor, cell: int) -> Tensor:
+    """Maps (C, H, W) averaged over a few cells, with a long tail that reaches into empty regions."""
+    near = pooled(pooled(functional.avg_pool2d(values, cell, ceil_mode=True), 1), 1)
+    return near + 0.02 * pooled(pooled(near, 3), 3)

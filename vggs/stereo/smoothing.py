@@ -13,15 +13,16 @@ from vggs.stereo.planes import (
     ends,
     midway,
     onto_pixels,
+    pooled,
     with_slopes,
 )
 from vggs.utils.kernels.language import LANES, Array, Value, lanes, load, maximum, store
 from vggs.utils.kernels.launch import kernel
 
 # Weights are inverse variances of disparity, like the photos' precision, which is 1 to 10 on good texture.
-_OWN_STIFFNESS = 2.0
+_OWN_STIFFNESS = 2.5
 """Of a pair of one colour, towards the slope of the planes around it."""
-_PRIOR_STIFFNESS = 10.0
+_PRIOR_STIFFNESS = 15.0
 """Of a pair where the prior is flat, towards the prior's slope."""
 _ANCHOR = 0.015
 """Of a pixel, towards the corrected prior: over a long way, plain regions return to it."""
@@ -31,6 +32,10 @@ _COLOR_EDGE = 10.0
 """Grey levels between two pixels at which their stiffness halves."""
 _ITERATIONS = 24
 """Of the solver, in each round."""
+_GRAIN_SCALES = 1, 2, 4
+"""In pixels."""
+_GRAIN_PX = 0.14
+"""Of disparity: bends this strong are half noise."""
 _DAMPING = 0.15
 """Keeps the checkerboard, which plain Jacobi flips for ever, from ringing."""
 
@@ -67,6 +72,29 @@ def smoothed(own: PlaneMap, measures: Measures, guide: Guide | None, expected: T
 
     change = solve(pull / precision, precision, weights, misses, _ITERATIONS)
     planes = with_slopes((disparity + change).clamp_min(1e-3), links, own.planes)
+    planes[1:] = _blurred(planes[1:], links, passes=2)
+    return planes
+
+
+def without_grain(own: PlaneMap, guide: Guide | None) -> Tensor:
+    """Planes (3, H, W) without the bends that are no larger than the noise of matching.
+
+    At each scale, a second difference is taken out unless those around it are strong: so planes, edges and
+    clear detail stay as they are. What an accurate prior shapes has no grain, and is left alone.
+    """
+    disparity, share = own.planes[0].clone(), 0.5 if guide is None else 0.5 * (1 - guide.given)
+    for reach in _GRAIN_SCALES:
+        for axis in AXES:
+            if (length := disparity.shape[axis] - 2 * reach) > 0:
+                before, middle, after = (disparity.narrow(axis, step * reach, length) for step in range(3))
+                bend = torch.zeros_like(disparity)
+                bend.narrow(axis, reach, length).copy_((before + after) / 2 - middle)
+                strength = pooled((bend / _GRAIN_PX).square_()[None], 2)[0]
+                disparity += share * bend / (1 + strength.square_())
+    # That also flattens whatever is evenly curved, so its smooth part is given back.
+    disparity -= pooled((disparity - own.planes[0])[None], _GRAIN_SCALES[-1] + 2)[0] * (2 * share)
+    links = continuity(own.planes)
+    planes = with_slopes(disparity.clamp_min_(1e-3), links, own.planes)
     planes[1:] = _blurred(planes[1:], links, passes=2)
     return planes
 

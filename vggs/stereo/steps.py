@@ -1,5 +1,6 @@
 """What is done to one view at one size: a sweep to start from nothing, and a round of improvement."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,8 +9,10 @@ from torch import Tensor
 
 from vggs.scene.subject import Subject
 from vggs.stereo.guide import Guide
+from vggs.stereo.hidden import fill_from_behind
 from vggs.stereo.level import Level, Move, PlaneMap
-from vggs.stereo.planes import cut_pixels, joined
+from vggs.stereo.planes import cut_pixels, joined, pooled
+from vggs.stereo.propagation import Matches, carried_planes
 from vggs.stereo.smoothing import smoothed
 from vggs.utils.filters import dilated
 
@@ -19,16 +22,16 @@ _HANDED_ON = 0.7
 """The share of its confidence that a pixel gives to one that it backs."""
 _SWEEP_STEPS = (16, 96)
 """The fewest and the most depths that a sweep tries."""
-_INERTIA = 0.02
-"""The gain that it takes to leave a depth."""
 _PRIOR_INERTIA = 0.2
-"""More, on a reliable prior."""
-_SURE = 0.5
+"""The gain that it takes to leave a reliable prior."""
+_SURE = 0.35
 """Evidence above which a pixel is not in doubt."""
 _CORRECTION_CELLS = 80
 """Along the longer side. The prior is bent towards the matches, smoothly over a few of these."""
 _CORRECTION_TOLERANCES = (0.02, 0.003, 0.001)
 """Of the depth, for each round of that fit."""
+_UNMATCHED = 0.15
+"""Evidence below which a pixel has found nothing."""
 _EDGE_PX = 2
 """Pixels this near a depth edge are in doubt."""
 
@@ -76,11 +79,15 @@ def sweep(level: Level, index: int) -> None:
 class Round:
     number: int
     """In the first, the planes have just come from a smaller size, and lack the prior's detail."""
+    searches: bool
+    """A search leaves planes a little rough, so the last round of all does none."""
+    sweeps_again: bool
+    """Textured pixels that have not matched try all depths: a smaller size may have lost a thin thing."""
     subject: Subject | None
     """If given, only pixels on it or beside it look for other planes."""
 
 
-def improve(level: Level, index: int, guide: Guide | None, carried: Tensor, round_: Round) -> None:
+def improve(level: Level, index: int, guide: Guide | None, matches: Sequence[Matches], round_: Round) -> None:
     """Choose better planes, measure them against the photos, and smooth the result."""
     own = level.maps[index]
     expected, reliability = own.planes, torch.zeros_like(own.confidence)
@@ -94,7 +101,12 @@ def improve(level: Level, index: int, guide: Guide | None, carried: Tensor, roun
             planes = torch.where(taken, expected, own.planes)
             own.evidence = own.evidence * ~(taken & differs)
             level.update(index, planes, own.confidence)
-    backing = _search(level, index, guide, expected, carried, reliability, round_)
+    backing = own.confidence
+    if round_.searches:
+        level.follow_drift(index)
+        backing = _search(
+            level, index, guide, expected, carried_planes(level, index, matches), reliability, round_
+        )
 
     measures = own.measures = level.measure(index)
     own.evidence = measures.trust * measures.precision / (measures.precision + 0.5)
@@ -117,18 +129,40 @@ def _search(
     own = level.maps[index]
     near_edge = dilated(cut_pixels(joined(own.planes)), _EDGE_PX)
     active = (
-        near_edge | ((reliability < 0.5) & (own.evidence < _SURE)) | ((offered[0] - own.planes[0]).abs() > 2)
+        near_edge
+        | ((reliability < 0.5) & (pooled(own.evidence[None], 2)[0] < _SURE))
+        | ((offered[0] - own.planes[0]).abs() > 2)
     )
     active |= (carried[0] - own.planes[0]) > 2
     if round_.subject is not None:
         active &= dilated(round_.subject.holds(own.camera.torch_unproject(own.depth)), 8)
         if own.mask is not None:
             active &= dilated(own.mask, 2)
-    inertia = _INERTIA + _PRIOR_INERTIA * reliability * ~near_edge
+    offered = torch.zeros_like(offered) if guide is None else offered
+    inertia = _PRIOR_INERTIA * reliability * ~near_edge
     band = torch.zeros_like(offered) if guide is None else guide.band(offered[0])
-    first, *rest = _PASSES[round_.number % len(_PASSES)]
+    if len(own.overlap.neighbours) == 1:
+        # With more, a pixel is seldom hidden from all, and one that matches none is as likely in front.
+        behind, pull = fill_from_behind(level, index)
+        hidden = (pull > 0) & (reliability < 0.5)
+        active |= hidden
+        offered = torch.where(hidden, behind, offered)
+        band = torch.where(hidden, torch.stack([behind[0], behind[0], pull]), band)
+    if round_.sweeps_again:
+        unmatched = (
+            (pooled(own.evidence[None], 1)[0] < _UNMATCHED)
+            & (own.measures.texture > 0.5)
+            & (reliability < 0.5)
+        )
+        own.planes = level.choose(index, [_ladder(own)], unmatched, [], inertia, band)[0]
+    first, second = _PASSES[round_.number % len(_PASSES)]
     planes, backing = level.choose(
-        index, [[Move(offer=1), Move(offer=2), *first], *rest], active, [offered, carried], inertia, band
+        index,
+        [[Move(offer=1), Move(offer=2), *first], [*second, Move(offer=1)]],
+        active,
+        [offered, carried],
+        inertia,
+        band,
     )
     own.planes = planes
     return backing

@@ -2,9 +2,11 @@
 
 A `site` is (flat index, x, y, width, height) of some pixels of the reference view, and a `plane` is
 (disparity, slope in x, slope in y). A `pattern` is a table of (x, y) offsets, each of which stands for a
-ring of four taps: itself and its three quarter turns.
+ring of four taps: itself and its three quarter turns. A `style` is (spread, limit) in grey levels: the
+difference of colour at which a tap counts a fifth, and that at which differences from the middle level off.
 """
 
+from vggs.utils.kernels.greys import grey_and_slopes
 from vggs.utils.kernels.language import (
     LANES,
     Array,
@@ -29,10 +31,8 @@ PAIR_FLOATS = 16
 how much its log colours (3) exceed ours."""
 DISPARITY_STEPS = 64
 """To a pixel, in the word that shows a pixel's disparity to other views, above 8 bits of confidence."""
-COLOR_SPREAD = 35.0
-"""Grey levels of difference at which a pixel counts a fifth as much in another's window."""
-SOFT_LIMIT = 15.0
-"""Grey levels at which differences from a window's middle level off."""
+LONE_STYLE = 0.5
+"""With one neighbour, no photo from the other side puts an outline right, so windows keep closer to it."""
 BRIGHTNESS_TOLERANCE = 50.0
 """How far one point's brightness may differ between photos, in steps of the log colours."""
 HUE_TOLERANCE = 20.0
@@ -57,39 +57,46 @@ def beside(site: Value, right: Value, down: Value) -> Value:
 
 
 @formula
-def affinity(colors: Array, site: Value, color: Vector, index: Value, inside: Value) -> Value:
-    """How likely the pixel at `index` is on the same surface, by colour; and its grey less the site's."""
+def affinity(colors: Array, site: Value, color: Vector, index: Value, inside: Value, spread: Value) -> Value:
+    """How likely the pixel at `index` is on the same surface, by colour."""
     other = load_vector(colors, index, site[3] * site[4], inside)
     grey, blue, red = other[0] - color[0], other[1] - color[1], other[2] - color[2]
-    likeness = 1.0 / (1.0 + (grey * grey + blue * blue + red * red) * (0.5 / (COLOR_SPREAD * COLOR_SPREAD)))
+    likeness = 1.0 / (1.0 + (grey * grey + blue * blue + red * red) * (0.5 / (spread * spread)))
     likeness *= likeness
-    return where(inside, likeness * likeness, 0.0), grey
+    return where(inside, likeness * likeness, 0.0)
 
 
 @formula
-def _softened(difference: Value) -> Value:
+def style_of(spread: Value, limit: Value, neighbours: Value) -> Value:
+    scale = where(neighbours == 1, LONE_STYLE, 1.0)
+    return spread * scale, limit * scale
+
+
+@formula
+def _softened(difference: Value, limit: Value) -> Value:
     """Large differences level off, so that an occluder or a highlight cannot outweigh the rest."""
-    return difference * SOFT_LIMIT / (SOFT_LIMIT + absolute(difference))
+    return difference * limit / (limit + absolute(difference))
 
 
 @formula
-def _tap(colors: Array, site: Value, color: Vector, right: Value, down: Value) -> Value:
+def _tap(colors: Array, style: Value, site: Value, color: Vector, right: Value, down: Value) -> Value:
     index, inside = beside(site, right, down)
-    weight, grey = affinity(colors, site, color, index, inside)
-    return weight, _softened(grey)
+    return affinity(colors, site, color, index, inside, style[0]), _softened(
+        load(colors, index, inside) - color[0], style[1]
+    )
 
 
 @formula
-def _ring(colors: Array, site: Value, color: Vector, pattern: Array, number: Value) -> Value:
+def _ring(colors: Array, style: Value, site: Value, color: Vector, pattern: Array, number: Value) -> Value:
     """A ring's offset, and the weight and grey of each of its taps."""
     x, y = load(pattern, 2 * number), load(pattern, 2 * number + 1)
     return (
         to_float(x),
         to_float(y),
-        _tap(colors, site, color, x, y),
-        _tap(colors, site, color, -y, x),
-        _tap(colors, site, color, -x, -y),
-        _tap(colors, site, color, y, -x),
+        _tap(colors, style, site, color, x, y),
+        _tap(colors, style, site, color, -y, x),
+        _tap(colors, style, site, color, -x, -y),
+        _tap(colors, style, site, color, y, -x),
     )
 
 
@@ -104,7 +111,7 @@ def _with_ring(sums: Vector, ring: Value) -> Vector:
 
 
 @formula
-def window_of(colors: Array, site: Value, color: Vector, pattern: Array, noise: Value) -> Value:
+def window_of(colors: Array, style: Value, site: Value, color: Vector, pattern: Array, noise: Value) -> Value:
     """All that a correlation needs of the reference photo, and how much texture that is, in [0, 1].
 
     Args:
@@ -112,10 +119,10 @@ def window_of(colors: Array, site: Value, color: Vector, pattern: Array, noise: 
         noise: the variance of grey at which half of what a window shows is noise.
     """
     rings = (
-        _ring(colors, site, color, pattern, 0),
-        _ring(colors, site, color, pattern, 1),
-        _ring(colors, site, color, pattern, 2),
-        _ring(colors, site, color, pattern, 3),
+        _ring(colors, style, site, color, pattern, 0),
+        _ring(colors, style, site, color, pattern, 1),
+        _ring(colors, style, site, color, pattern, 2),
+        _ring(colors, style, site, color, pattern, 3),
     )
     sums = zeros(LANES) + 1.0, zeros(LANES), zeros(LANES)
     sums = _with_ring(_with_ring(_with_ring(_with_ring(sums, rings[0]), rings[1]), rings[2]), rings[3])
@@ -124,7 +131,7 @@ def window_of(colors: Array, site: Value, color: Vector, pattern: Array, noise: 
     variance = maximum(sums[2] * share - mean * mean, 0.0)
     # A window whose weight sits on two or three pixels correlates with anything.
     texture = variance / (variance + noise) * minimum((sums[0] - 1.0) * 0.3, 1.0)
-    return (rings, share, mean, variance), texture
+    return (rings, share, mean, variance, style[1]), texture
 
 
 @formula
@@ -149,6 +156,31 @@ def landing(pairs: Array, other: Value, site: Value, plane: Vector) -> Value:
         (v, (down[1] - v * depth[1]) * inverse, (down[2] - v * depth[2]) * inverse),
         plane[0] * inverse * load(pairs, first + 12),
     )
+
+
+@formula
+def across_epipolar(pairs: Array, other: Value, landed: Value) -> Value:
+    """The unit vector at right angles to the way in which a window moves as its depth changes."""
+    first = other * PAIR_FLOATS + 9
+    x = load(pairs, first) - landed[0][0] * load(pairs, first + 2)
+    y = load(pairs, first + 1) - landed[1][0] * load(pairs, first + 2)
+    inverse = 1.0 / sqrt(x * x + y * y + 1e-12)
+    return -y * inverse, x * inverse
+
+
+@formula
+def moved(landed: Value, right: Value, down: Value) -> Value:
+    u, v, disparity = landed
+    return (u[0] + right, u[1], u[2]), (v[0] + down, v[1], v[2]), disparity
+
+
+@formula
+def drifted(pairs: Array, drifts: Array, other: Value, site: Value, landed: Value) -> Value:
+    """Where a window lands in a neighbour, given how far matches there lie off their epipolar lines."""
+    count = site[3] * site[4]
+    drift = load(drifts, site[0] + other * count, site[0] < count)
+    right, down = across_epipolar(pairs, other, landed)
+    return moved(landed, right * drift, down * drift)
 
 
 @formula
@@ -200,20 +232,13 @@ def color_mismatch(ours: Value, theirs: Value, pairs: Array, other: Value) -> Va
 
 @formula
 def _grey_at(quads: Array, layout: Vector, u: Value, v: Value) -> Value:
-    """A bilinear sample. Each word holds a pixel's grey and that of three beside it, so one load serves."""
-    u, v = clamp(u, 0.0, to_float(layout[1] - 1)), clamp(v, 0.0, to_float(layout[2] - 1))
-    column, row = to_int(u), to_int(v)
-    word = load(quads, layout[0] + row * layout[1] + column)
-    along = u - to_float(column)
-    top, bottom = to_float(word & 255), to_float((word >> 16) & 255)
-    top += along * (to_float((word >> 8) & 255) - top)
-    bottom += along * (to_float((word >> 24) & 255) - bottom)
-    return top + (v - to_float(row)) * (bottom - top)
+    """A bilinear sample of a photo that is stored at every half pixel."""
+    return grey_and_slopes(quads, (4 * layout[0], 2 * layout[1], 2 * layout[2]), 2.0 * u, 2.0 * v)[0]
 
 
 @formula
-def _with_sample(sums: Vector, tap: Value, grey: Value) -> Vector:
-    theirs = _softened(grey)
+def _with_sample(sums: Vector, tap: Value, grey: Value, centre: Value) -> Vector:
+    theirs = _softened(grey - centre[0], centre[1])
     weighted = tap[0] * theirs
     return sums[0] + weighted, sums[1] + weighted * theirs, sums[2] + weighted * tap[1]
 
@@ -224,18 +249,18 @@ def _with_samples(
 ) -> Vector:
     u, v = landed[0], landed[1]
     right, down = u[1] * ring[0] + u[2] * ring[1], v[1] * ring[0] + v[2] * ring[1]
-    sums = _with_sample(sums, ring[2], _grey_at(quads, layout, u[0] + right, v[0] + down) - centre)
-    sums = _with_sample(sums, ring[4], _grey_at(quads, layout, u[0] - right, v[0] - down) - centre)
+    sums = _with_sample(sums, ring[2], _grey_at(quads, layout, u[0] + right, v[0] + down), centre)
+    sums = _with_sample(sums, ring[4], _grey_at(quads, layout, u[0] - right, v[0] - down), centre)
     right, down = u[2] * ring[0] - u[1] * ring[1], v[2] * ring[0] - v[1] * ring[1]
-    sums = _with_sample(sums, ring[3], _grey_at(quads, layout, u[0] + right, v[0] + down) - centre)
-    return _with_sample(sums, ring[5], _grey_at(quads, layout, u[0] - right, v[0] - down) - centre)
+    sums = _with_sample(sums, ring[3], _grey_at(quads, layout, u[0] + right, v[0] + down), centre)
+    return _with_sample(sums, ring[5], _grey_at(quads, layout, u[0] - right, v[0] - down), centre)
 
 
 @formula
 def correlate(quads: Array, window: Value, layout: Vector, landed: Value) -> Value:
     """The colour-weighted normalised cross-correlation of a window with where it has landed."""
-    rings, share, mean, variance = window
-    centre = _grey_at(quads, layout, landed[0][0], landed[1][0])
+    rings, share, mean, variance, limit = window
+    centre = _grey_at(quads, layout, landed[0][0], landed[1][0]), limit
     sums = zeros(LANES), zeros(LANES), zeros(LANES)
     sums = _with_samples(sums, rings[0], quads, layout, landed, centre)
     sums = _with_samples(sums, rings[1], quads, layout, landed, centre)

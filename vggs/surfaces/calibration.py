@@ -3,21 +3,27 @@
 import torch
 
 from vggs.arguments.matching import MatchingParams
+from vggs.scene.camera import Camera
 from vggs.scene.surface import Surface
-from vggs.scene.views import Scene
+from vggs.scene.views import Scene, View
 from vggs.stereo.cascade import Cascade, pyramid
 from vggs.stereo.extent import confirmed, surface_extent
 from vggs.stereo.guide import Guide
 from vggs.stereo.level import PlaneMap
 from vggs.stereo.matching import NOTHING_SHARED
 from vggs.stereo.neighbours import find_overlaps
+from vggs.stereo.plain import plain_regions, still_pixels
 from vggs.stereo.planes import normals
+from vggs.stereo.smoothing import without_grain
 from vggs.surfaces.scaling import scale_priors
 from vggs.utils.errors import VggsError
+from vggs.utils.filters import dilated
 from vggs.utils.log import log
 
 _DOUBTED_EDGE = 0.008
 """Of the photo's longer side. A network doubts every depth edge, over a few of its own pixels."""
+_SMALLEST_MASK = 0.28
+"""Of a photo. A smaller mask does not enlarge it further, since the rest costs memory too."""
 _GUESS_WEIGHT = 0.1
 """Of a pixel that no photo confirms."""
 
@@ -26,13 +32,18 @@ _GUESS_WEIGHT = 0.1
 def calibrate_priors(scene: Scene, params: MatchingParams, device: torch.device) -> list[Surface]:
     """One surface for each view. A view needs no prior."""
     cascade = Cascade(scene.views, find_overlaps(scene.views, scene.points, params.match_neighbours), device)
-    coarsest, *finer = pyramid([view.camera.capped(params.match_megapixels * 1e6) for view in scene.views])
+    coarsest, *finer = pyramid([_matched_size(view, params) for view in scene.views])
     level, guides = cascade.refine(coarsest, None)
     priors = scale_priors(scene, level)
-    for cameras in finer or [coarsest] * any(priors):
-        level, guides = cascade.refine(cameras, level, priors)
-    matches = [confirmed(own) for own in level.maps]
-    surfaces = [_surface(*parts) for parts in zip(level.maps, matches, guides, strict=True)]
+    for cameras in (levels := finer or [coarsest] * any(priors)):
+        level, guides = cascade.refine(cameras, level, priors, cameras is levels[-1])
+    return _finished(scene, level.maps, guides)
+
+
+def _finished(scene: Scene, maps: list[PlaneMap], guides: list[Guide | None]) -> list[Surface]:
+    stills = [still_pixels(own, [maps[other] for other in own.overlap.neighbours]) for own in maps]
+    matches = [confirmed(own) & ~still for own, still in zip(maps, stills, strict=True)]
+    surfaces = [_surface(*parts) for parts in zip(maps, matches, stills, guides, strict=True)]
     if not any(surface.depth.any() for surface in surfaces):
         raise VggsError(NOTHING_SHARED)
     for view, surface, matched in zip(scene.views, surfaces, matches, strict=True):
@@ -46,10 +57,20 @@ def calibrate_priors(scene: Scene, params: MatchingParams, device: torch.device)
     return surfaces
 
 
-def _surface(own: PlaneMap, matched: torch.Tensor, guide: Guide | None) -> Surface:
-    if guide is None:
-        kept = surface_extent(own, matched, 0)
-    else:
-        kept = surface_extent(own, matched | guide.believed, 0)
+def _matched_size(view: View, params: MatchingParams) -> Camera:
+    share = 1.0 if view.mask is None else max(float(view.mask.mean()), _SMALLEST_MASK)
+    return view.camera.capped(params.match_megapixels * 1e6 / share)
+
+
+def _surface(own: PlaneMap, matched: torch.Tensor, still: torch.Tensor, guide: Guide | None) -> Surface:
+    vouched, margin = matched, torch.zeros_like(matched)
+    if guide is not None:
+        vouched = matched | guide.believed
+        margin = dilated(guide.believed, round(_DOUBTED_EDGE * max(matched.shape)))
+    kept = surface_extent(own, vouched, margin) & ~still
+    walls, backdrop = plain_regions(own, vouched, kept)
+    is_wall = (walls[0] > 0) & ~still
+    own.planes = torch.where(is_wall, walls, without_grain(own, guide))
+    kept = kept & ~backdrop | is_wall
     weight = kept * (_GUESS_WEIGHT + (1 - _GUESS_WEIGHT) * own.measures.trust)
     return Surface(own.camera, kept * own.depth, normals(own.planes, own.camera), weight)
