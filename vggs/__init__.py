@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from vggs.training.extensions import GaussianValue
     from vggs.training.inputs import CameraModel, Loss
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # A checkout keeps the folders that this field knows at its top; a wheel holds them in here.
 _checkout = Path(__file__).resolve().parent.parent

@@ -231,6 +231,19 @@ def test_a_replacement_that_is_stopped_anywhere_leaves_one_whole_run(scene, run,
     assert sum(seen) > 8 and not seen[-1]
 
 
+@pytest.mark.parametrize("flags", [f"{QUICK} --mesh_formats obj", "--iterations 6"])
+def test_an_interrupted_replacement_goes_on_without_overwrite(scene, run, monkeypatch, caplog, flags):
+    with monkeypatch.context() as patch:
+        patch.setattr("vggs.pipeline.make_mesh", Mock(side_effect=KeyboardInterrupt))
+        assert reconstruct(scene, run, f"{flags} --overwrite") == 130
+    assert reconstruct(scene, run, flags) == 0
+    assert (
+        "already trained" in caplog.text
+        and not (run / "replacement").exists()
+        and not (run / "train").exists()
+    )
+
+
 def test_a_mesh_whose_training_files_are_gone_is_still_a_result(scene, run, capsys):
     shutil.rmtree(run / "point_cloud")
     for name in ("checkpoint.safetensors", "surfaces.safetensors", "mesh/tsdf_fusion.ply"):

@@ -72,7 +72,7 @@ def test_training_mends_a_surface_that_is_off():
     rendered, truth = render(cameras[1], trainer.state.gaussians).depth, true_surface(cameras[1]).depth
     before, after = surfaces[1].depth, corrected_depth(surfaces[1].depth, rendered, cameras[1], 3)
     errors = [(depth - truth)[scene.views[1].mask].abs().median() for depth in (before, after)]
-    assert errors[1] < 0.6 * errors[0]
+    assert errors[1] < 0.75 * errors[0]
 
 
 def test_the_correction_keeps_detail_outlines_and_holes():

@@ -85,17 +85,18 @@ def claimed(settings: Settings, recipe: Inputs, device: torch.device, warnings: 
         if overwrite and "network" in record.stages and not record.files("network"):
             del record.stages["network"]  # Its weights may have come within reach.
         is_same = record.recipe is not None and not differences(record.recipe, recipe, settings.preset)
-        if not folder.has_result() or (is_same and not overwrite):
+        beside = RunFolder(folder.replacement)
+        replacement = Record(beside)
+        is_begun = replacement.recipe == recipe
+        if not folder.has_result() or (is_same and not (overwrite or is_begun)):
             yield _begun(Run(record, device, warnings), settings, recipe, anew=not is_same or overwrite)
             return
 
-        beside = RunFolder(folder.replacement)
-        refuse_foreign(beside, overwrite)
-        replacement = Record(beside)
-        if not overwrite and replacement.recipe != recipe:
+        if not (overwrite or is_begun):
             raise VggsError(
                 f"{_why_not_reused(record, recipe, settings)}; add --overwrite, or choose another -m"
             )
+        refuse_foreign(beside, overwrite)
         log.info(f"the run in {folder.path} stays until its replacement is complete")
         try:
             yield _begun(
