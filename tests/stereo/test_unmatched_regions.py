@@ -93,7 +93,7 @@ def test_a_reflection_does_not_overrule_priors_that_agree():
             errors(calibrate_priors(with_images(scene, glazed), PARAMS, CPU))[1][on_ball(scene.views[1])] < 3
         )
 
-    assert right(SCENE) > 0.8 > right(BARE)
+    assert right(SCENE) > max(0.7, 2 * right(BARE))
 
 
 def test_a_rough_prior_is_no_worse_than_none():

@@ -38,15 +38,15 @@ MOVE_FLOATS = 6
 """A row of the table of moves holds the fields of `level.Move`."""
 COLOR_SPREAD, SOFT_LIMIT = 35.0, 15.0
 """The style of windows and of votes: it keeps the two sides of an outline apart."""
-NEUTRAL_NCC = 0.3
+NEUTRAL_NCC = 0.2
 """A match this good is worth as much as being hidden from the neighbour."""
-WORST_NCC = 0.0
+WORST_NCC = -0.1
 """A worse match costs no more: something may stand in the way."""
-BEST_SHARE = 0.5
+BEST_SHARE = 0.7
 """The best neighbour's part in the gain from the photos. The mean of all makes the rest."""
 HIDDEN_DISCOUNT = 0.6
 """Of a good match where the neighbour's own surface says that the point is hidden."""
-IN_FRONT_COST = 0.25
+IN_FRONT_COST = 0.15
 """For a point that another view confidently sees past."""
 CONSISTENCY_GAIN = 0.15
 """For a point on another view's confident surface, in the same colour."""
@@ -54,7 +54,7 @@ MISMATCH_COST = 0.3
 """For a point on another view's confident surface, in another colour."""
 COLOR_COST = 0.2
 """For another colour in a neighbour that may see the point."""
-VOTE_GAIN = 0.55
+VOTE_GAIN = 0.45
 """For a plane on which all the confident pixels of like colour nearby lie."""
 ABSTAINING = 0.05
 """The weight of an empty vote, so that a pixel with no confident ones nearby gains nothing."""
@@ -156,7 +156,7 @@ def _photo_gain(
     total, best = zeros(LANES), zeros(LANES) - 1.0
     for other in range(neighbours):
         layout, landed = layout_of(layouts, other), landing(pairs, other, site, plane)
-        facing, ahead, confidence, _ = sight(surfaces, layout, landed)
+        facing, ahead, confidence, _index = sight(surfaces, layout, landed)
         gain = zeros(LANES)
         if any_lane(wanted & (facing > 0.0)):
             landed = drifted(pairs, drifts, other, site, landed)

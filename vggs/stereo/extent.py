@@ -24,6 +24,8 @@ _LARGE_PIECE = 400.0
 """In trusted pixels. The largest piece that unrelated photos were seen to match had 140."""
 _RIM = 2
 """Pixels added all round."""
+_PINHOLE_PX = 2
+"""Holes up to twice this wide are closed, whatever their depth."""
 _SMALL_PIECE = 8.0
 """In trusted pixels. A smaller piece never counts."""
 _LEAST_VOUCHED = 0.2
@@ -61,7 +63,8 @@ def surface_extent(own: PlaneMap, vouched: Tensor, margin: Tensor) -> Tensor:
     reached = flood(vouched, within(links, allowed), round(_REACH * max(vouched.shape)))
     # A piece that is nearly all guesswork goes, with the few matches that it grew from.
     unfounded = _mass_of_pieces(cut_pixels(links) | ~reached, vouched.float() - _LEAST_VOUCHED * reached) < 0
-    return flood(reached & ~flood(unfounded, links, 4), links, _RIM)
+    kept = flood(reached & ~flood(unfounded, links, 4), links, _RIM)
+    return ~dilated(~dilated(kept, _PINHOLE_PX), _PINHOLE_PX)
 
 
 def flood(seeds: Tensor, links: Pairs, steps: int) -> Tensor:

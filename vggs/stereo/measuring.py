@@ -29,7 +29,7 @@ from vggs.utils.kernels.language import (
 from vggs.utils.kernels.launch import kernel
 from vggs.utils.kernels.vectors import load_vector, store_vector
 
-WIDE_SPREAD, HIGH_LIMIT = 55.0, 40.0
+WIDE_SPREAD, HIGH_LIMIT = 70.0, 60.0
 """The style of windows. Strong contrasts fix a match best, so they count more than in choosing."""
 PROBE_PX = 0.3
 """The correlation is taken this far to either side of a plane's disparity."""

@@ -20,7 +20,7 @@ from vggs.utils.kernels.language import LANES, Array, Value, lanes, load, maximu
 from vggs.utils.kernels.launch import kernel
 
 # Weights are inverse variances of disparity, like the photos' precision, which is 1 to 10 on good texture.
-_OWN_STIFFNESS = 2.5
+_OWN_STIFFNESS = 1.6
 """Of a pair of one colour, towards the slope of the planes around it."""
 _PRIOR_STIFFNESS = 15.0
 """Of a pair where the prior is flat, towards the prior's slope."""
@@ -34,7 +34,7 @@ _ITERATIONS = 24
 """Of the solver, in each round."""
 _GRAIN_SCALES = 1, 2, 4
 """In pixels."""
-_GRAIN_PX = 0.14
+_GRAIN_PX = 0.1
 """Of disparity: bends this strong are half noise."""
 _DAMPING = 0.15
 """Keeps the checkerboard, which plain Jacobi flips for ever, from ringing."""

@@ -18,7 +18,7 @@ from vggs.utils.filters import dilated
 
 PRIOR_CONFIDENCE = 0.7
 """Of a pixel that only the prior vouches for."""
-_HANDED_ON = 0.7
+_HANDED_ON = 0.5
 """The share of its confidence that a pixel gives to one that it backs."""
 _SWEEP_STEPS = (16, 96)
 """The fewest and the most depths that a sweep tries."""
