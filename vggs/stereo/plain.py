@@ -17,8 +17,10 @@ _LARGE_SHARE = 0.004
 """Of the photo: a smaller plain region is left to the pixels around it."""
 _KEPT_SHARE = 0.6
 """A region with this share between or on confirmed pixels needs no help."""
-_FAINT_SHARE = 0.05
-"""With more confirmed pixels inside it, a region has a faint texture, and those stay."""
+_FAINT_SHARE = 0.02
+"""With more confirmed pixels inside it, a region has a faint texture."""
+_FAINT_TOLERANCE = 0.02
+"""Of the depth: how far such matches scatter about their plane, gloss included."""
 _RIM_PX = 3
 """A window this near an outline matches it, on whichever side its middle lies."""
 _TRIALS = 200
@@ -43,21 +45,23 @@ _STILL_SHARE = 0.2
 """Of the textured pixels. Fewer stay in place by chance, or by lying on the axis of the turn."""
 
 
-class PlainRegions(NamedTuple):
-    walls: Tensor
-    """(3, H, W) planes; 0 outside walls."""
-    backdrop: Tensor
+class FlatRegion(NamedTuple):
+    """A plain region of one view that lies on a plane."""
+
+    pixels: np.ndarray
     """(H, W) bool."""
+    points: np.ndarray
+    """(N, 3) the matches in it and on its rim that lie on the plane, in the world."""
 
 
-def plain_regions(own: PlaneMap, vouched: Tensor, kept: Tensor) -> PlainRegions:
-    """The large plain regions that are mostly not `kept` (H, W). What a mask holds is no backdrop."""
+def plain_regions(own: PlaneMap, vouched: Tensor, kept: Tensor) -> tuple[list[FlatRegion], Tensor]:
+    """Of the large plain regions, mostly not `kept` (H, W): the flat ones, and the backdrop (H, W)."""
     grey, disparity = own.colors[0].cpu().numpy(), own.planes[0].cpu().numpy()
     known, covered = vouched.cpu().numpy(), kept.cpu().numpy()
     spread = cv2.morphologyEx(cv2.GaussianBlur(grey, (3, 3), 0), cv2.MORPH_GRADIENT, _square(1))
     plain = cv2.morphologyEx((spread < _PLAIN_LEVELS).view(np.uint8), cv2.MORPH_OPEN, _square(2))
     _, labels, boxes, _ = cv2.connectedComponentsWithStats(plain, connectivity=4)
-    walls, backdrop = np.zeros((3, *grey.shape), np.float32), np.zeros(grey.shape, bool)
+    flat, backdrop = [], np.zeros(grey.shape, bool)
     for label in np.flatnonzero(boxes[1:, cv2.CC_STAT_AREA] > _LARGE_SHARE * grey.size) + 1:
         left, top, width, height = boxes[label, :4]
         left, top = max(left - 2 * _RIM_PX, 0), max(top - 2 * _RIM_PX, 0)
@@ -69,19 +73,41 @@ def plain_regions(own: PlaneMap, vouched: Tensor, kept: Tensor) -> PlainRegions:
         # An outline's gradient reaches into the region, which keeps its colour up to the outline.
         nearby = cv2.dilate(np.where(region, grey[box], -np.inf).astype(np.float32), _square(_RIM_PX))
         region |= np.abs(grey[box] - nearby) < 2 * _PLAIN_LEVELS
-        plane = _wall(region, disparity[box], known[box])
-        if plane is None:
-            backdrop[box] |= (
-                region & ~(known[box] & inner)
-                if known[box][inner].sum() > _FAINT_SHARE * inner.sum()
-                else region
-            )
+        faint = known[box] & inner
+        faint &= faint.sum() > _FAINT_SHARE * inner.sum()
+        if (support := _plane_support(region, disparity[box], known[box], faint)) is None:
+            backdrop[box] |= region & ~faint
         else:
-            rows, columns = np.nonzero(region)
-            walls[0][box][region] = (plane[0] + plane[1] * columns + plane[2] * rows).clip(0)
-            walls[1][box][region], walls[2][box][region] = plane[1:]
-    found = PlainRegions(*(torch.from_numpy(each).to(vouched.device) for each in (walls, backdrop)))
-    return found if own.mask is None else found._replace(backdrop=found.backdrop & ~own.mask)
+            pixels = np.zeros_like(backdrop)
+            pixels[box] = region
+            points = own.camera.unproject(own.unit / disparity)[box][support]
+            flat.append(FlatRegion(pixels, points))
+    dropped = torch.from_numpy(backdrop).to(vouched.device)
+    return flat, dropped if own.mask is None else dropped & ~own.mask
+
+
+def spanning_planes(own: PlaneMap, regions: Sequence[FlatRegion], everywhere: Sequence[FlatRegion]) -> Tensor:
+    """(3, H, W) planes on a view's flat regions, else 0. All views' regions on about one plane share it."""
+    camera, planes = own.camera, np.zeros(own.planes.shape, np.float32)
+    for region in regions:
+        centre, normal = _fitted_plane(region.points)
+        tolerance = _FAINT_TOLERANCE * np.linalg.norm(centre - camera.center)
+        alike = [
+            other.points
+            for other in everywhere
+            if other is region or np.median(np.abs((other.points - centre) @ normal)) < tolerance
+        ]
+        centre, normal = _fitted_plane(np.concatenate(alike))
+        # Disparity is linear in the ray, with this as its slope.
+        slope = own.unit * (camera.rotation @ normal) / ((centre - camera.center) @ normal)
+        planes[0][region.pixels] = (camera.rays()[region.pixels] @ slope).clip(0)
+        planes[1][region.pixels], planes[2][region.pixels] = slope[:2] / (camera.fx, camera.fy)
+    return torch.from_numpy(planes).to(own.planes.device)
+
+
+def _fitted_plane(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A point on it, and its normal."""
+    return points.mean(0), np.linalg.eigh(np.cov(points.T))[1][:, 0]
 
 
 def still_pixels(own: PlaneMap, neighbours: Sequence[PlaneMap]) -> Tensor:
@@ -104,36 +130,41 @@ def _square(radius: int) -> np.ndarray:
     return np.ones((2 * radius + 1, 2 * radius + 1), np.uint8)
 
 
-def _wall(region: np.ndarray, disparity: np.ndarray, known: np.ndarray) -> np.ndarray | None:
-    """Disparity at pixel (0, 0) and its slopes, if the known pixels on a region's rim make it a wall."""
+def _plane_support(
+    region: np.ndarray, disparity: np.ndarray, known: np.ndarray, faint: np.ndarray
+) -> tuple[np.ndarray, np.ndarray] | None:
+    """Rows and columns of known pixels that put a region on a plane; None if it may be a backdrop.
+
+    It is a surface if it has `faint` matches of its own, or if flat things hang on it.
+    """
     rows, columns = np.nonzero((cv2.dilate(region.view(np.uint8), _square(_RIM_PX)) > 0) & known)
     some = slice(None, None, math.ceil(len(rows) / _RIM_SAMPLES) or 1)
     rows, columns = rows[some], columns[some]
     others = cv2.connectedComponents((~region).view(np.uint8))[1]
     outer = np.concatenate([[0], others[0], others[-1], others[:, 0], others[:, -1]])
     islands = known & ~np.isin(others, outer)
-    if islands.sum() < 3:
+    if len(rows) < 3 or not (islands.any() or faint.any()):
         return None
 
+    tolerance = _FAINT_TOLERANCE if faint.any() else _ON_PLANE_SHARE
     design, values = np.stack([np.ones(len(rows)), columns, rows], 1), disparity[rows, columns]
     triples = np.random.default_rng(0).integers(len(rows), size=(_TRIALS, 3))
     planes = (np.linalg.pinv(design[triples]) @ values[triples, None])[..., 0]
-    ahead = (values - planes @ design.T) / (_ON_PLANE_SHARE * values)
-    on_plane = np.abs(ahead[np.argmax((np.abs(ahead) < 1).sum(1) - 3 * (ahead < -2).sum(1))]) < 1
+    ahead = (values - planes @ design.T) / (tolerance * values)
+    on_plane = np.abs(ahead[np.argmax((np.abs(ahead) < 1).sum(1) - (ahead < -2).sum(1))]) < 1
     for _ in range(3):
         plane = np.linalg.lstsq(design[on_plane], values[on_plane])[0]
-        ahead = (values - design @ plane) / (_ON_PLANE_SHARE * values)
+        ahead = (values - design @ plane) / (tolerance * values)
         on_plane = np.abs(ahead) < 1
-    if on_plane.sum() < 3 or np.mean(ahead < -2) > _MOST_BEHIND:
+    if on_plane.sum() < 3:
         return None
-    down, across = np.nonzero(islands)
-    flush = (
-        np.abs((plane[0] + plane[1] * across + plane[2] * down) / disparity[islands] - 1)
-        < 2 * _ON_PLANE_SHARE
-    )
-    sizes = np.bincount(others[islands])
-    if sizes[np.bincount(others[islands], flush) > _FLUSH_SHARE * sizes].sum() < _LEAST_HUNG * region.sum():
+    down, across = np.indices(region.shape, sparse=True)
+    flush = np.abs((plane[0] + plane[1] * across + plane[2] * down) / disparity - 1) < 2 * tolerance
+    sizes = np.bincount(others[islands], minlength=1)
+    hung = sizes[np.bincount(others[islands], flush[islands], 1) > _FLUSH_SHARE * sizes].sum()
+    is_wall = hung > _LEAST_HUNG * region.sum() and np.mean(ahead < -2) < _MOST_BEHIND
+    if not (is_wall or (faint.any() and on_plane.mean() > 0.5 and flush[faint].mean() > 0.5)):
         return None
     hull = cv2.convexHull(np.stack([columns, rows], 1)[on_plane].astype(np.int32))
     spanned = cv2.fillConvexPoly(np.zeros(region.shape, np.uint8), hull, (1,))[region].mean()
-    return plane if spanned > _LEAST_SPANNED else None
+    return (rows[on_plane], columns[on_plane]) if spanned > _LEAST_SPANNED else None

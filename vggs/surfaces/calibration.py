@@ -1,6 +1,7 @@
 """Dense calibration: each view's surface, from matching the photos, and from its prior where that fails."""
 
 import torch
+from torch import Tensor
 
 from vggs.arguments.matching import MatchingParams
 from vggs.scene.camera import Camera
@@ -12,7 +13,7 @@ from vggs.stereo.guide import Guide
 from vggs.stereo.level import PlaneMap
 from vggs.stereo.matching import NOTHING_SHARED
 from vggs.stereo.neighbours import find_overlaps
-from vggs.stereo.plain import plain_regions, still_pixels
+from vggs.stereo.plain import FlatRegion, plain_regions, spanning_planes, still_pixels
 from vggs.stereo.planes import normals
 from vggs.stereo.smoothing import without_grain
 from vggs.surfaces.scaling import scale_priors
@@ -43,7 +44,12 @@ def calibrate_priors(scene: Scene, params: MatchingParams, device: torch.device)
 def _finished(scene: Scene, maps: list[PlaneMap], guides: list[Guide | None]) -> list[Surface]:
     stills = [still_pixels(own, [maps[other] for other in own.overlap.neighbours]) for own in maps]
     matches = [confirmed(own) & ~still for own, still in zip(maps, stills, strict=True)]
-    surfaces = [_surface(*parts) for parts in zip(maps, matches, stills, guides, strict=True)]
+    extents = [_extent(*parts) for parts in zip(maps, matches, stills, guides, strict=True)]
+    flat = [region for _, regions in extents for region in regions]
+    surfaces = [
+        _surface(own, kept, spanning_planes(own, regions, flat) * ~still, guide)
+        for own, (kept, regions), still, guide in zip(maps, extents, stills, guides, strict=True)
+    ]
     if not any(surface.depth.any() for surface in surfaces):
         raise VggsError(NOTHING_SHARED)
     for view, surface, matched in zip(scene.views, surfaces, matches, strict=True):
@@ -62,15 +68,21 @@ def _matched_size(view: View, params: MatchingParams) -> Camera:
     return view.camera.capped(params.match_megapixels * 1e6 / share)
 
 
-def _surface(own: PlaneMap, matched: torch.Tensor, still: torch.Tensor, guide: Guide | None) -> Surface:
+def _extent(
+    own: PlaneMap, matched: Tensor, still: Tensor, guide: Guide | None
+) -> tuple[Tensor, list[FlatRegion]]:
+    """The pixels (H, W) that keep their depth, and the regions that need a plane."""
     vouched, margin = matched, torch.zeros_like(matched)
     if guide is not None:
         vouched = matched | guide.believed
         margin = dilated(guide.believed, round(_DOUBTED_EDGE * max(matched.shape)))
     kept = surface_extent(own, vouched, margin) & ~still
-    walls, backdrop = plain_regions(own, vouched, kept)
-    is_wall = (walls[0] > 0) & ~still
-    own.planes = torch.where(is_wall, walls, without_grain(own, guide))
-    kept = kept & ~backdrop | is_wall
+    regions, backdrop = plain_regions(own, vouched, kept)
+    return kept & ~backdrop, regions
+
+
+def _surface(own: PlaneMap, kept: Tensor, spanning: Tensor, guide: Guide | None) -> Surface:
+    own.planes = torch.where(spanning[0] > 0, spanning, without_grain(own, guide))
+    kept = kept | (spanning[0] > 0)
     weight = kept * (_GUESS_WEIGHT + (1 - _GUESS_WEIGHT) * own.measures.trust)
     return Surface(own.camera, kept * own.depth, normals(own.planes, own.camera), weight)
