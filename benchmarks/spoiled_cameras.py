@@ -125,7 +125,7 @@ SPOILERS: dict[str, Spoiler] = {
 
 def _judged(scene: Scene, check: bool) -> tuple[dict[str, Camera], dict[str, Any]]:
     device, start = torch.device("cpu"), time.process_time()
-    settled = settle_cameras(scene, None, resolve_settings({"check_cameras": check}), device)
+    settled = settle_cameras(scene, None, resolve_settings({"check_cameras": check}))
     scene, seconds = placed_scene(scene, settled.placement), time.process_time() - start
     verdict = judge(scene.views, match_views(scene.views, scene.points, _STEREO_PIXELS, device), settled)
     return {view.name: view.camera for view in scene.views}, {**vars(verdict), "seconds": seconds}

@@ -23,7 +23,7 @@ def multi_view_loss(rendering, inputs):
     weight = (error < 1) * (-error.detach()).exp()
     geometric = (weight * error.clamp(max=1)).sum() / (error < 1).sum().clamp(min=1)
 
-    pixels = torch.randint(len(error), (len(error) // 32,), device=error.device)
+    pixels = torch.randint(len(error), (8192,), device=error.device)
     mismatch, weight = 1 - patch_ncc(own, other.camera, other.grey, pixels) ** 2, weight.take(pixels)
     photometric = (weight * mismatch * (mismatch < 0.9)).sum() / (weight > 0).sum().clamp(min=1)
     return (inputs.step >= inputs.params.geometry_from_iter) * (0.03 * geometric + 0.15 * photometric)

@@ -12,7 +12,7 @@ from vggs.scene.views import Photo, Scene
 
 
 def settle(loaded, guess=None, **flags):
-    return settle_cameras(loaded, guess, resolve_settings(flags), None)
+    return settle_cameras(loaded, guess, resolve_settings(flags))
 
 
 def check(views, **flags):

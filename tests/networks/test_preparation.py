@@ -71,7 +71,7 @@ def stereo_calls(monkeypatch):
     def marked(scene, *_):
         calls.append(scene)
         ramp = np.linspace(2, 3, 48, dtype=np.float32).reshape(6, 8)
-        return [Prior(ramp, np.full((6, 8), 7, np.float32)) for _ in scene.views]
+        return [Prior(ramp, np.full((6, 8), 7, np.float32), origin="stereo") for _ in scene.views]
 
     monkeypatch.setattr(stereo, "stereo_priors", marked)
     return calls

@@ -55,7 +55,8 @@ def test_the_frame_does_not_matter(tmp_path, plain, scale, shift, turn):
     assert error(vertices) < 1.1 * error(plain.mesh.vertices)
     assert gap(plain.mesh.vertices, vertices) < (0.5 if turn is TURN else 0.02) * PIXEL
     means = (np.asarray(result.gaussians.means, np.float64) - shift) @ turn / scale
-    assert gap(np.asarray(plain.gaussians.means), means) < 0.1 * PIXEL
+    # Adam scales each axis on its own, so its path depends a little on how the axes are turned.
+    assert gap(np.asarray(plain.gaussians.means), means) < (0.25 if turn is TURN else 0.1) * PIXEL
     for view in SCENE.views:
         center = (result.cameras[view.name].center - shift) @ turn / scale
         np.testing.assert_allclose(center, plain.cameras[view.name].center, atol=0.1 * PIXEL)

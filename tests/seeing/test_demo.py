@@ -35,7 +35,7 @@ def test_fusing_the_truth_loses_little_of_the_score(pair):
     assert picture.shape == (1000, 1482, 3)
 
 
-def test_the_demo_scores_its_mesh_reuses_its_run_and_can_be_viewed(tmp_path, capsys):
+def test_the_demo_scores_its_mesh_reuses_its_run_and_can_be_viewed(tmp_path, capsys, monkeypatch):
     quick = "-r 6 --iterations 4 --stereo_megapixels 0.025 --match_megapixels 0.025 --quiet"
     words = ["demo", "-m", str(tmp_path / "out"), *quick.split()]
     assert main(words) == 0
@@ -49,11 +49,10 @@ def test_the_demo_scores_its_mesh_reuses_its_run_and_can_be_viewed(tmp_path, cap
     assert capsys.readouterr().out == printed
     assert (run.folder / "mesh" / "tsdf_fusion_post.ply").stat().st_mtime_ns == written
 
-    server = pytest.importorskip("vggs.viewer").serve_run(run.folder, -1, 28080)
-    try:
-        assert server.scene.get_handle_by_name("/cameras/1/name").text == "right"
-    finally:
-        server.stop()
+    viewer = pytest.importorskip("vggs.viewer.server")
+    monkeypatch.setattr(viewer, "serve", lambda shown, _: shown)
+    shown = viewer.serve_run(run.folder, -1, 28080)
+    assert list(shown.cameras) == ["left", "right"] and len(shown.mesh.faces) == run.metrics["triangles"]
 
 
 @pytest.mark.parametrize(

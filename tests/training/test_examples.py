@@ -61,7 +61,7 @@ def test_the_multi_view_loss_brings_the_views_into_agreement(scene, tmp_path):
     ends = []
     for losses in ({"seen": loss}, {"seen": lambda *given: loss(*given).detach()}):
         torch.manual_seed(0)
-        result = reconstruct(scene, tmp_path, {"losses": losses}, overwrite=True, iterations=110)
+        result = reconstruct(scene, tmp_path, {"losses": losses}, overwrite=True)
         ends.append(float(load_file(result.folder / "checkpoint.safetensors")["history"][-30:, -1].mean()))
     assert 0 < ends[0] < 0.9 * ends[1]
 

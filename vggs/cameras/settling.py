@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -16,9 +15,6 @@ from vggs.scene.views import Photo, Scene, View
 from vggs.utils.errors import VggsError
 from vggs.utils.log import log
 
-if TYPE_CHECKING:
-    import torch
-
 
 @dataclass(frozen=True, eq=False)
 class Settled:
@@ -31,9 +27,7 @@ class Settled:
     """Whether the cameras have been held against the photos."""
 
 
-def settle_cameras(
-    loaded: Scene | list[Photo], guess: list[View] | None, settings: Settings, device: "torch.device"
-) -> Settled:
+def settle_cameras(loaded: Scene | list[Photo], guess: list[View] | None, settings: Settings) -> Settled:
     """Find the cameras of photos, or check and repair a scene's and add points if it has few.
 
     Args:

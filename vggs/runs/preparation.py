@@ -59,7 +59,7 @@ def prepare(run: Run, settings: Settings, recipe: Recipe) -> Prepared:
     run.ensure(
         "cameras",
         recipe.cameras,
-        lambda into: write_settled(into.scene, settle_cameras(loaded, guess or None, settings, run.device)),
+        lambda into: write_settled(into.scene, settle_cameras(loaded, guess or None, settings)),
     )
     settled = read_settled(run.folder.scene)
     scene = normalize(_placed(loaded, settled, source, settings), settings.scene)

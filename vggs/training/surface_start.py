@@ -84,8 +84,8 @@ class _Cells:
         farthest, nearest = dilated(self.depth, reach), -dilated(-self.depth, 1)
         is_background = (nearest > 0.9 * farthest) & dilated(farthest > _OUTLINE * self.depth, _BEHIND_CELLS)
         is_background |= ~dilated(self.is_known, 1)
-        frontal = {"normal": -normalize(self.rays, dim=0), "facing": torch.ones_like(farthest)}
-        cells = replace(self, depth=1.05 * farthest, quality=torch.zeros_like(farthest), **frontal)
+        normal, zeros = -normalize(self.rays, dim=0), torch.zeros_like(farthest)
+        cells = replace(self, depth=1.05 * farthest, normal=normal, facing=zeros + 1, quality=zeros)
         weight = is_background[None].float()
         return cells, dilated(is_background, _BEHIND_CELLS) & ~is_background, _spread(colors * weight, weight)
 
