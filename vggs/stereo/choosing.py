@@ -40,8 +40,11 @@ COLOR_SPREAD, SOFT_LIMIT = 35.0, 15.0
 """The style of windows and of votes: it keeps the two sides of an outline apart."""
 NEUTRAL_NCC = 0.2
 """A match this good is worth as much as being hidden from the neighbour."""
-WORST_NCC = -0.1
+WORST_LOSS = 0.3
 """A worse match costs no more: something may stand in the way."""
+LONE_CAUTION = 0.1
+"""With one neighbour, nothing refutes a chance match. This is then added to the neutral match and to the
+gain from votes, and twice to the cost of being in front."""
 BEST_SHARE = 0.7
 """The best neighbour's part in the gain from the photos. The mean of all makes the rest."""
 HIDDEN_DISCOUNT = 0.6
@@ -130,6 +133,11 @@ def _votes(rings: Value, plane: Vector) -> Value:
 
 
 @formula
+def _caution(neighbours: Value) -> Value:
+    return where(neighbours == 1, LONE_CAUTION, 0.0)
+
+
+@formula
 def _consistency_gain(others: Value, log_color: Value, site: Value, plane: Vector) -> Value:
     """What the other views' surfaces and colours say for the point, without any window."""
     _, surfaces, log_colors, pairs, layouts, neighbours, witnesses = others
@@ -140,7 +148,8 @@ def _consistency_gain(others: Value, log_color: Value, site: Value, plane: Vecto
         mismatch = color_mismatch(log_color, load(log_colors, index), pairs, other)
         same = facing * confidence * (1.0 - apart(absolute(ahead)))
         agreeing = maximum(agreeing, same * (1.0 - mismatch))
-        cost += IN_FRONT_COST * confidence * apart(ahead) + MISMATCH_COST * same * mismatch
+        cost += (IN_FRONT_COST + 2.0 * _caution(neighbours)) * confidence * apart(ahead)
+        cost += MISMATCH_COST * same * mismatch
         if other < neighbours:
             unlike += facing * mismatch * (1.0 - confidence * apart(-ahead))
     unlike *= COLOR_COST / to_float(maximum(neighbours, 1))
@@ -160,7 +169,8 @@ def _photo_gain(
         gain = zeros(LANES)
         if any_lane(wanted & (facing > 0.0)):
             landed = drifted(pairs, drifts, other, site, landed)
-            gain = facing * (maximum(correlate(quads, window, layout, landed), WORST_NCC) - NEUTRAL_NCC)
+            ncc = correlate(quads, window, layout, landed)
+            gain = facing * maximum(ncc - NEUTRAL_NCC - _caution(neighbours), -WORST_LOSS)
         gain *= 1.0 - confidence * apart(-ahead) * where(gain > 0.0, HIDDEN_DISCOUNT, 1.0)
         total += gain
         best = maximum(best, gain)
@@ -260,7 +270,8 @@ def choose_planes(
         for move in range(move_count):
             plane, hopeful = _moved(sources, moves, move, site, (disparity, slope_x, slope_y), seed, focal)
             share, strongest = _votes(rings, plane)
-            gain = VOTE_GAIN * share - _reluctance(plane, start[0], resistance, bounds, focal)
+            gain = (VOTE_GAIN + _caution(neighbours)) * share
+            gain -= _reluctance(plane, start[0], resistance, bounds, focal)
             # The terms come cheapest first, and most moves have lost before the last.
             hopeful = (hopeful | (move == 0)) & wanted & (gain + CONSISTENCY_GAIN + hope > best_gain)
             if any_lane(hopeful):

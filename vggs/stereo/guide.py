@@ -50,6 +50,8 @@ _ACCURATE_SHARE, _ACCURATE_PX = 0.002, 0.15
 """A prior predicts a match if it is within this share of the depth, plus this much disparity."""
 _MISSES = 0.28, 0.42
 """The shares of the matches that a prior may miss and count fully, and at which it ceases to count."""
+_MISSES_OVERALL = 0.1, 0.25
+"""Between these shares in a whole view, a prior loses the benefit of the doubt far from any match."""
 _CELLS_NEARBY = 48
 """Along the longer side; a few of these are around a pixel."""
 _FEW_MATCHES = 0.005
@@ -127,7 +129,7 @@ class AlignedPrior:
             depth.new_zeros(1, 1),
         )
 
-    def guide(self, own: PlaneMap) -> Guide:
+    def guide(self, own: PlaneMap, visibility: Tensor) -> Guide:
         """Smooth interpolation where the prior is smooth; beside an edge, the plane of its nearest pixel."""
         camera, unit = own.camera, own.unit
         size, magnification = (camera.height, camera.width), camera.width / self.inverse_depth.shape[1]
@@ -153,7 +155,7 @@ class AlignedPrior:
         # A reflection matches as well as paint does, but lies behind the surface.
         reflected = own.planes[0] < (1 - _LARGEST_CORRECTION) * planes[0]
         reflected &= nearest(self.shared[None], camera)[0] > 0.5
-        given *= _accuracy(planes[0], own.planes[0], own.evidence * reliability * ~reflected)
+        given *= _accuracy(planes[0], own.planes[0], own.evidence * reliability * ~reflected, visibility)
         reliability *= given
         believed = (resampled(self.confidence, size) >= 0.999 * self.confident) & (given > 0.5)
         blur = max(1.0, magnification)
@@ -211,13 +213,17 @@ def _corrected(
     return (prior + resampled(fit, disparity.shape)).clamp_min(1e-3)
 
 
-def _accuracy(prior: Tensor, disparity: Tensor, evidence: Tensor) -> Tensor:
+def _accuracy(prior: Tensor, disparity: Tensor, evidence: Tensor, visibility: Tensor) -> Tensor:
     """(H, W) in [0, 1]: the prior's shape predicts the matches in the view, and those nearby."""
     expected = _corrected(prior, disparity, evidence, _JUDGED_CELLS, _JUDGED_TOLERANCES)
     misses = 1 - _below((disparity - expected) / (_ACCURATE_SHARE * expected + _ACCURATE_PX), 1)
     overall = (evidence * misses).sum() / (evidence.sum() + _FEW_MATCHES * evidence.numel())
     sums = local_means(torch.stack([evidence * misses, evidence]), max(1, max(prior.shape) // _CELLS_NEARBY))
-    nearby = resampled(sums[0] / (sums[1] + _SPARSE), prior.shape)
+    # A prior that misses many of the easy matches is no better where matching is hard.
+    # But where no neighbour sees, it is all there is.
+    seen = resampled(visibility, sums.shape[1:])
+    presumed = (1 - _fading(overall, *_MISSES_OVERALL)) * (2 * seen - 1).clamp(min=0)
+    nearby = resampled((sums[0] + _SPARSE * presumed) / (sums[1] + _SPARSE), prior.shape)
     return _fading((overall + nearby) / 2, *_MISSES)
 
 

@@ -114,7 +114,7 @@ def still_pixels(own: PlaneMap, neighbours: Sequence[PlaneMap]) -> Tensor:
     """(H, W) bool: what stays in place in the photos while the cameras turn, as a room behind a turntable."""
     grey = own.colors[0].cpu().numpy()
     variance = cv2.blur(grey**2, _STILL_WINDOW) - cv2.blur(grey, _STILL_WINDOW) ** 2
-    textured, still = variance > _PLAIN_LEVELS**2 / 2, np.zeros(grey.shape, np.uint8)
+    textured, still = variance > _PLAIN_LEVELS**2 / 2, np.zeros(grey.shape, bool)
     for other in neighbours:
         turn = np.arccos(np.clip((np.trace(own.camera.rotation @ other.camera.rotation.T) - 1) / 2, -1, 1))
         if other.colors.shape == own.colors.shape and turn > _LEAST_TURN:
@@ -122,8 +122,8 @@ def still_pixels(own: PlaneMap, neighbours: Sequence[PlaneMap]) -> Tensor:
             change = cv2.blur(change**2, _STILL_WINDOW) - cv2.blur(change, _STILL_WINDOW) ** 2
             same = change < 0.1 * variance + 2 * own.noise
             if (same & textured).sum() > _STILL_SHARE * textured.sum():
-                still |= cv2.morphologyEx(same.view(np.uint8), cv2.MORPH_OPEN, _square(2))
-    return torch.from_numpy(cv2.dilate(still, _square(2)) > 0).to(own.colors.device)
+                still |= cv2.morphologyEx(same.view(np.uint8), cv2.MORPH_OPEN, _square(2)) > 0
+    return torch.from_numpy(cv2.dilate(still.view(np.uint8), _square(2)) > 0).to(own.colors.device)
 
 
 def _square(radius: int) -> np.ndarray:
@@ -158,7 +158,7 @@ def _plane_support(
         on_plane = np.abs(ahead) < 1
     if on_plane.sum() < 3:
         return None
-    down, across = np.indices(region.shape, sparse=True)
+    down, across = np.arange(region.shape[0])[:, None], np.arange(region.shape[1])
     flush = np.abs((plane[0] + plane[1] * across + plane[2] * down) / disparity - 1) < 2 * tolerance
     sizes = np.bincount(others[islands], minlength=1)
     hung = sizes[np.bincount(others[islands], flush[islands], 1) > _FLUSH_SHARE * sizes].sum()

@@ -18,8 +18,8 @@ from vggs.utils.filters import dilated
 
 PRIOR_CONFIDENCE = 0.7
 """Of a pixel that only the prior vouches for."""
-_HANDED_ON = 0.5
-"""The share of its confidence that a pixel gives to one that it backs."""
+_HANDED_ON = 0.5, 0.7
+"""The share of its confidence that a pixel gives to one that it backs; the second with one neighbour."""
 _SWEEP_STEPS = (16, 96)
 """The fewest and the most depths that a sweep tries."""
 _PRIOR_INERTIA = 0.2
@@ -110,8 +110,9 @@ def improve(level: Level, index: int, guide: Guide | None, matches: Sequence[Mat
 
     measures = own.measures = level.measure(index)
     own.evidence = measures.trust * measures.precision / (measures.precision + 0.5)
+    handed_on = _HANDED_ON[len(own.overlap.neighbours) == 1]
     confidence = torch.maximum(
-        measures.trust, torch.maximum(PRIOR_CONFIDENCE * reliability, _HANDED_ON * backing)
+        measures.trust, torch.maximum(PRIOR_CONFIDENCE * reliability, handed_on * backing)
     )
     level.update(index, smoothed(own, measures, guide, expected[0]), confidence)
 
