@@ -66,10 +66,10 @@ class Cascade:
                 confidence, own.evidence = nearest(torch.stack([before.confidence, evidence]), own.camera)
                 own.drift = before.drift
                 level.update(index, resized(before.planes, own.camera), confidence)
-        guides: list[Guide | None] = [None] * len(cameras)
-        for index, prior in enumerate(priors):
-            if prior and coarser:
-                guides[index] = prior.guide(level.maps[index], coarser.maps[index].measures.visibility)
+        guides = [
+            prior.guide(own) if prior else None
+            for own, prior in zip(level.maps, priors or [None] * len(cameras), strict=True)
+        ]
         sizes = [camera.width * camera.height for camera in cameras]
         rounds = int(
             np.clip(round(_EFFORT / sum(sizes)), _ROUNDS[0], _LAST_ROUNDS if is_last else _ROUNDS[1])

@@ -113,7 +113,7 @@ class AlignedPrior:
     confident: float
     """The least confidence that marks a surface, and not sky."""
     shared: Tensor
-    """(h'', w'') 1 where another view's prior has the same surface."""
+    """(2, h'', w'') 1 where the neighbours' priors have the same surface; and where none of them sees it."""
 
     @classmethod
     def of(cls, prior: Prior, alignment: Alignment, device: torch.device) -> "AlignedPrior":
@@ -126,10 +126,10 @@ class AlignedPrior:
             1 / depth,
             torch.tensor(prior.confidence, device=device),
             least_confidence(prior.confidence),
-            depth.new_zeros(1, 1),
+            depth.new_zeros(2, 1, 1),
         )
 
-    def guide(self, own: PlaneMap, visibility: Tensor) -> Guide:
+    def guide(self, own: PlaneMap) -> Guide:
         """Smooth interpolation where the prior is smooth; beside an edge, the plane of its nearest pixel."""
         camera, unit = own.camera, own.unit
         size, magnification = (camera.height, camera.width), camera.width / self.inverse_depth.shape[1]
@@ -154,8 +154,9 @@ class AlignedPrior:
         reliability = nearest(unmixed[None], camera)[0] * given
         # A reflection matches as well as paint does, but lies behind the surface.
         reflected = own.planes[0] < (1 - _LARGEST_CORRECTION) * planes[0]
-        reflected &= nearest(self.shared[None], camera)[0] > 0.5
-        given *= _accuracy(planes[0], own.planes[0], own.evidence * reliability * ~reflected, visibility)
+        shared, unseen = nearest(self.shared, camera) > 0.5
+        evidence = own.evidence * reliability * ~(reflected & shared | unseen)
+        given *= _accuracy(planes[0], own.planes[0], evidence, unseen)
         reliability *= given
         believed = (resampled(self.confidence, size) >= 0.999 * self.confident) & (given > 0.5)
         blur = max(1.0, magnification)
@@ -184,7 +185,9 @@ def compared(priors: Sequence[AlignedPrior | None], level: Level) -> list[Aligne
                 seen = (x >= 0) & (x < width) & (y >= 0) & (y < height)
                 agreeing += seen & ((depth * there - 1).abs() < _LARGEST_CORRECTION)
                 opposing += seen & (depth * there < 1 - _LARGEST_CORRECTION)
-        result[index] = replace(prior, shared=(agreeing > opposing).float())
+        result[index] = replace(
+            prior, shared=torch.stack([agreeing > opposing, agreeing + opposing == 0]).float()
+        )
     return result
 
 
@@ -213,18 +216,17 @@ def _corrected(
     return (prior + resampled(fit, disparity.shape)).clamp_min(1e-3)
 
 
-def _accuracy(prior: Tensor, disparity: Tensor, evidence: Tensor, visibility: Tensor) -> Tensor:
+def _accuracy(prior: Tensor, disparity: Tensor, evidence: Tensor, unseen: Tensor) -> Tensor:
     """(H, W) in [0, 1]: the prior's shape predicts the matches in the view, and those nearby."""
     expected = _corrected(prior, disparity, evidence, _JUDGED_CELLS, _JUDGED_TOLERANCES)
     misses = 1 - _below((disparity - expected) / (_ACCURATE_SHARE * expected + _ACCURATE_PX), 1)
     overall = (evidence * misses).sum() / (evidence.sum() + _FEW_MATCHES * evidence.numel())
     sums = local_means(torch.stack([evidence * misses, evidence]), max(1, max(prior.shape) // _CELLS_NEARBY))
     # A prior that misses many of the easy matches is no better where matching is hard.
-    # But where no neighbour sees, it is all there is.
-    seen = resampled(visibility, sums.shape[1:])
-    presumed = (1 - _fading(overall, *_MISSES_OVERALL)) * (2 * seen - 1).clamp(min=0)
+    presumed = 1 - _fading(overall, *_MISSES_OVERALL)
     nearby = resampled((sums[0] + _SPARSE * presumed) / (sums[1] + _SPARSE), prior.shape)
-    return _fading((overall + nearby) / 2, *_MISSES)
+    # Where no neighbour sees, the prior is all there is.
+    return _fading((overall + nearby.where(~unseen, overall / 2)) / 2, *_MISSES)
 
 
 def _fading(values: Tensor, full: float, none: float) -> Tensor:
