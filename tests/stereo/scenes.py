@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import cv2
 import numpy as np
 import torch
 
@@ -41,3 +42,19 @@ def without_points(scene):
 def turned_away(view, name):
     pose = np.diag([-1.0, 1, -1, 1]) @ view.camera.world_to_camera
     return replace(view, name=name, camera=replace(view.camera, world_to_camera=pose))
+
+
+def right_where_shared(surfaces):
+    """The share of the pixels that another view sees too, and whose error is under two pixel widths."""
+    right = []
+    for surface in surfaces:
+        points = surface.camera.unproject(trace(surface.camera)[0])
+        seen = np.zeros(points.shape[:2], int)
+        for other in surfaces:
+            pixels, depth = other.camera.project(points)
+            there = cv2.remap(
+                trace(other.camera)[0], (pixels - 0.5).astype(np.float32), None, cv2.INTER_NEAREST
+            )
+            seen += np.abs(there - depth) < 0.05
+        right.append(error_px(surface.camera, surface.depth)[seen > 1] < 2)
+    return np.concatenate(right).mean()

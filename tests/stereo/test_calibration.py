@@ -12,6 +12,7 @@ from tests.stereo.scenes import (
     SCENE,
     error_px,
     errors,
+    right_where_shared,
     turned_away,
     with_prior,
     with_view,
@@ -73,7 +74,7 @@ def test_views_need_no_prior(lacking):
     views = [
         replace(view, prior=None) if index in lacking else view for index, view in enumerate(SCENE.views)
     ]
-    assert np.mean(errors(calibrate_priors(replace(SCENE, views=views), PARAMS, CPU)) < 2) > 0.85
+    assert right_where_shared(calibrate_priors(replace(SCENE, views=views), PARAMS, CPU)) > 0.94
 
 
 def test_the_prior_carries_a_plain_region_at_a_low_weight():

@@ -4,7 +4,16 @@ import cv2
 import numpy as np
 import pytest
 
-from tests.stereo.scenes import CPU, PARAMS, SCENE, error_px, errors, turned_away, with_view, without_points
+from tests.stereo.scenes import (
+    CPU,
+    PARAMS,
+    SCENE,
+    error_px,
+    right_where_shared,
+    turned_away,
+    with_view,
+    without_points,
+)
 from vggs.evaluation.synthetic import make_scene, trace
 from vggs.priors.stereo import stereo_priors
 from vggs.surfaces.calibration import calibrate_priors
@@ -57,9 +66,8 @@ def test_calibration_takes_stereo_priors_also_from_files(origin, scale):
         replace(each, depth=each.depth * scale, origin=origin) for each in stereo_priors(SCENE, PARAMS, CPU)
     ]
     views = [replace(view, prior=prior) for view, prior in zip(SCENE.views, priors, strict=True)]
-    assert (
-        np.mean(errors(calibrate_priors(replace(without_points(SCENE), views=views), PARAMS, CPU)) < 2) > 0.85
-    )
+    scene = replace(without_points(SCENE), views=views)
+    assert right_where_shared(calibrate_priors(scene, PARAMS, CPU)) > 0.94
 
 
 def test_a_lone_view_is_reported(caplog):

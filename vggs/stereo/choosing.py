@@ -57,7 +57,7 @@ MISMATCH_COST = 0.3
 """For a point on another view's confident surface, in another colour."""
 COLOR_COST = 0.2
 """For another colour in a neighbour that may see the point."""
-VOTE_GAIN = 0.53
+VOTE_GAIN = 0.45
 """For a plane on which all the confident pixels of like colour nearby lie."""
 ABSTAINING = 0.05
 """The weight of an empty vote, so that a pixel with no confident ones nearby gains nothing."""

@@ -22,7 +22,7 @@ _REACH = 0.06
 """Of the longer side: how far a surface is carried past what vouches for it."""
 _LARGE_PIECE = 400.0
 """In trusted pixels. The largest piece that unrelated photos were seen to match had 140."""
-_RIM = 4
+_RIM = 2
 """Pixels added all round."""
 _PINHOLE_PX = 2
 """Holes up to twice this wide are closed, whatever their depth."""

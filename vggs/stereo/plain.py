@@ -36,7 +36,7 @@ _LEAST_SPANNED = 0.15
 _FLUSH_SHARE = 0.85
 """A thing that a region surrounds hangs on it if this share of it lies on the plane. A subject bulges."""
 _LEAST_HUNG = 0.003
-"""Of a wall's area: what must hang on it. Nothing does on a sky or a backdrop."""
+"""Of a wall's area: what must hang on it, and be most of what it surrounds. Nothing hangs on a sky."""
 _STILL_WINDOW = 5, 5
 """In which two photos are compared at the same place."""
 _LEAST_TURN = math.radians(4)
@@ -162,7 +162,7 @@ def _plane_support(
     flush = np.abs((plane[0] + plane[1] * across + plane[2] * down) / disparity - 1) < 2 * tolerance
     sizes = np.bincount(others[islands], minlength=1)
     hung = sizes[np.bincount(others[islands], flush[islands], 1) > _FLUSH_SHARE * sizes].sum()
-    is_wall = hung > _LEAST_HUNG * region.sum() and np.mean(ahead < -2) < _MOST_BEHIND
+    is_wall = hung > max(_LEAST_HUNG * region.sum(), sizes.sum() / 2) and np.mean(ahead < -2) < _MOST_BEHIND
     if not (is_wall or (faint.any() and on_plane.mean() > 0.5 and flush[faint].mean() > 0.5)):
         return None
     hull = cv2.convexHull(np.stack([columns, rows], 1)[on_plane].astype(np.int32))
