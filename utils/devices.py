@@ -1,6 +1,8 @@
 """Choosing the device, and explaining its failures."""
 
+import ctypes
 import functools
+import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -18,6 +20,12 @@ _REMEDIES = {
     "out of memory": "its memory is full",
 }
 """What to tell the user, by words in the type or the text of the error that a first kernel raises."""
+
+
+def release_freed_memory() -> None:
+    """glibc keeps what one stage has freed, in pieces too small for the next, so their peaks would add up."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def choose_device(name: str) -> torch.device:

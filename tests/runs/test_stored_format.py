@@ -18,8 +18,9 @@ SAMPLES = Path(__file__).parent / "format_1"
 
 
 @pytest.mark.parametrize("preset", ["default", "paper"])
-def test_format_1_opens(tmp_path, preset):
-    folder = RunFolder(shutil.copytree(SAMPLES / preset, tmp_path / "run"))
+@pytest.mark.parametrize("version", ["format_1", "format_2"])
+def test_every_format_opens(tmp_path, version, preset):
+    folder = RunFolder(shutil.copytree(SAMPLES.with_name(version) / preset, tmp_path / "run"))
     stored = Reconstruction(folder.path)
     assert list(stored.cameras) == ["0000", "0001"]
     assert (len(stored.gaussians), len(stored.mesh.faces)) == (

@@ -10,7 +10,7 @@ import torch
 
 from vggs.runs.folder import RunFolder
 from vggs.runs.record import Inputs, Record
-from vggs.utils.devices import synchronize
+from vggs.utils.devices import release_freed_memory, synchronize
 from vggs.utils.files import write_json
 from vggs.utils.log import collect_warnings, log
 
@@ -33,6 +33,7 @@ class Run:
     @contextmanager
     def timed(self, stage: str) -> Iterator[None]:
         start = time.perf_counter()
+        release_freed_memory()
         yield
         synchronize(self.device)
         self.metrics["stage_seconds"][stage] = round(time.perf_counter() - start, 3)
