@@ -17,7 +17,7 @@ class OptimizationParams:
     """Their distance from each other on the subject, in training pixels."""
     surface_opacity: float = 0.8
     """Their opacity."""
-    surface_tolerance: float = 3.0
+    surface_tolerance: float = 1.0
     """Training corrects the calibrated prior for the mesh by at most this many widths of its pixel."""
     start_opacity: float = 0.1
     """The opacity of round starting Gaussians."""

@@ -16,7 +16,6 @@ PRESETS: dict[str, dict[str, Any]] = {
         "geometry_from_iter": 1,
         "single_view_weight": 0.05,
         "weight_rdc": 0.0,
-        "weight_depth": 2.0,
         "weight_ncc": 0.5,
         "multi_view_max_angle": 60.0,
         "exposure_compensation": True,
