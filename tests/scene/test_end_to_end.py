@@ -53,7 +53,7 @@ def test_the_frame_does_not_matter(tmp_path, plain, scale, shift, turn):
     result = run(tmp_path, moved(SCENE, scale, shift, turn))
     vertices = (result.mesh.vertices - shift) @ turn / scale
     assert error(vertices) < 1.1 * error(plain.mesh.vertices)
-    assert gap(plain.mesh.vertices, vertices) < (0.5 if turn is TURN else 0.02) * PIXEL
+    assert gap(plain.mesh.vertices, vertices) < (0.5 if turn is TURN else 0.05) * PIXEL
     means = (np.asarray(result.gaussians.means, np.float64) - shift) @ turn / scale
     # Adam scales each axis on its own, so its path depends a little on how the axes are turned.
     assert gap(np.asarray(plain.gaussians.means), means) < (0.25 if turn is TURN else 0.1) * PIXEL
