@@ -32,7 +32,7 @@ TYPES = {
 
 @pytest.mark.parametrize("tests", ["kernels/test_language.py", "rasterizer", "training/test_fused_step.py"])
 def test_in_the_interpreter(tests):
-    command = [sys.executable, "-m", "pytest", "-qxn0", "-k", "not cuda", ROOT / "tests" / tests]
+    command = [sys.executable, "-m", "pytest", "-qx", "-n0", "-k", "not cuda", ROOT / "tests" / tests]
     result = subprocess.run(
         command, env=os.environ | {"TRITON_INTERPRET": "1"}, capture_output=True, text=True
     )
