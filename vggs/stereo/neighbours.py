@@ -15,7 +15,7 @@ _FURTHER_WITNESSES = 3
 """Beyond the neighbours."""
 _MIN_SCORE = 1e-3
 """A view of less mean usefulness is no neighbour."""
-_MIN_SCORE_OF_BEST = 0.12
+_MIN_SCORE_OF_BEST = 0.03
 """Nor is one with less than this share of the best. A witness must frame this share of the points."""
 _WIDEST_BASELINE = 0.35
 """Of the depth. Tolerances are in pixels of disparity, and must not shrink without end as views part."""
