@@ -15,7 +15,6 @@ from vggs.runs.fingerprints import object_fingerprint
 from vggs.runs.folder import RunFolder
 from vggs.runs.masks_stage import store_masks, stored_masks
 from vggs.runs.meshing_stage import depth_maps, is_meshed, make_mesh
-from vggs.runs.preparation import prepare
 from vggs.runs.recipe import Recipe
 from vggs.runs.reconstruction import Reconstruction
 from vggs.runs.record import Record
@@ -23,10 +22,10 @@ from vggs.runs.rendering_stage import render_views
 from vggs.runs.report_stage import make_report
 from vggs.runs.run import Run
 from vggs.runs.sources import source_files, source_fingerprint
-from vggs.runs.surfaces_stage import calibrate
 from vggs.runs.trained import Trained, reload_views, with_run_cameras
 from vggs.runs.training_stage import is_trained, train, training_camera
 from vggs.runs.verdict_stage import announce_verdict, make_verdict
+from vggs.runs.verifying import verified_surfaces
 from vggs.training.densification import PaperDensification
 from vggs.training.extensions import Extensions
 from vggs.training.step import ADDED_LOSSES
@@ -71,12 +70,11 @@ def reconstruct(
 def _run_stages(
     run: Run, settings: Settings, recipe: Recipe, extensions: Extensions, with_mesh: bool
 ) -> None:
-    prepared = prepare(run, settings, recipe)
+    prepared, surfaces = verified_surfaces(run, settings, recipe)
     scene = prepared.scene
     log.info(f"cameras: {prepared.settled.source}; prior: {prepared.prior_source}")
     run.save_metrics(prior=prepared.prior_source, cameras=prepared.settled.source, views=len(scene.views))
     store_masks(run, scene.views, recipe.cameras)
-    surfaces = calibrate(run, prepared, settings)
     if is_trained(run, settings):
         log.info(f"{run.folder.path} is already trained")
     else:

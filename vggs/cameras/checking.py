@@ -29,7 +29,7 @@ _STRAYED_DEG = 10.0
 
 def triangulate(views: Sequence[View], params: CameraParams, seed: int) -> Placement:
     """Points from matches between the photos; there may be none. The cameras stay as they are."""
-    matches, given = _matched(views, params, seed)
+    matches, given = matched(views, params, seed)
     tracks = densified(matches, given, matches.verified)
     return point_cloud(matches, Bundle.triangulated(given, tracks, FIT_PX))
 
@@ -40,7 +40,7 @@ def spare_copies(
     """Of each group of copies of one photo, all but the one whose camera fits it best."""
     if not groups:
         return []
-    matches, given = _matched(views, params, seed)
+    matches, given = matched(views, params, seed)
     fitting = explained(given, matches.verified.unlinked()).sum(1)
     return [sorted(group, key=lambda view: -fitting[view])[1:] for group in groups]
 
@@ -50,7 +50,7 @@ def check_cameras(views: list[View], held_out: list[View], params: CameraParams,
 
     The `held_out` views take part only in a repair, which would else leave them behind.
     """
-    matches, given = _matched(views, params, seed)
+    matches, given = matched(views, params, seed)
     if not params.refine_cameras and not refuted(matches, given).any():
         free = _best_fit(matches, given)
         if not needing_repair(given, free).any():
@@ -58,7 +58,7 @@ def check_cameras(views: list[View], held_out: list[View], params: CameraParams,
 
     log.info("Adjusting the cameras to the photos")
     if held_out:
-        matches, given = _matched(views := views + held_out, params, seed)
+        matches, given = matched(views := views + held_out, params, seed)
     names = [view.name for view in views]
     cure, free, spreads = _repaired(matches, given, names)
     rig = free.rig if params.refine_cameras else least_repair(cure.rig, free)
@@ -74,7 +74,7 @@ def check_cameras(views: list[View], held_out: list[View], params: CameraParams,
 
 def misfitting(views: Sequence[View]) -> np.ndarray:
     """(V,) bool: the views whose cameras `check_cameras` would not let pass."""
-    matches, given = _matched(views, CameraParams(), 0)
+    matches, given = matched(views, CameraParams(), 0)
     wrong = refuted(matches, given)
     if not wrong.any():
         return needing_repair(given, _best_fit(matches, given))
@@ -88,7 +88,8 @@ def _best_fit(matches: Matches, given: Rig) -> Bundle:
     return fitted(given, tracks, rough_leeway(given, tracks)).within(FIT_PX)
 
 
-def _matched(views: Sequence[View], params: CameraParams, seed: int) -> tuple[Matches, Rig]:
+def matched(views: Sequence[View], params: CameraParams, seed: int) -> tuple[Matches, Rig]:
+    """The matches between neighbouring views, and their cameras at the working size."""
     cameras = [working_camera(view.camera, params) for view in views]
     given = replace(Rig.sharing_lenses(cameras), cameras=cameras)
     matches = Matches(views, cameras, params, seed)

@@ -38,7 +38,7 @@ _SAME_TURN = 0.03
 """Rotations whose entries differ by less are one."""
 _BEYOND_DOUBT = 600
 """Repeated texture hardly gives a view this many matches; with fewer, its pose is tried on the photos."""
-_LEAST_SUPPORT = 150
+LEAST_SUPPORT = 150
 """It must then lead to this many."""
 _LOOSE_DEG = 3.0
 """A pose with a larger standard deviation is not fixed."""
@@ -109,7 +109,7 @@ def _start(matches: Matches, unposed: Rig, lenses: Lenses, pair: Pair) -> Rig:
     if len(rivals) == 1 and len(tracks) > _BEYOND_DOUBT:
         return rivals[0]
     supports = [_support(each, densified(matches, each, matches.verified)) for each in rivals]
-    return rivals[np.argmax(supports)] if max(supports, default=0) > _LEAST_SUPPORT else unposed
+    return rivals[np.argmax(supports)] if max(supports, default=0) > LEAST_SUPPORT else unposed
 
 
 def _rivals(rigs: list[Rig], tracks: Tracks, first: int, second: int) -> list[Rig]:
@@ -181,7 +181,7 @@ def _with_view(matches: Matches, rig: Rig, lenses: Lenses, view: int) -> Rig | N
     grown = [densified(matches, fit, nearby, view) for fit in fits]
     supports = list(map(_support, fits, grown))
     *_, second, most = sorted([0.0, 0.0, *supports])
-    if most < max(_LEAST_SUPPORT, second / _RIVAL):
+    if most < max(LEAST_SUPPORT, second / _RIVAL):
         return None
     best = supports.index(most)
     return fits[best] if _is_held(grown[best].joined(others), only_it(fits[best])) else None

@@ -12,6 +12,8 @@ from vggs.utils.files import atomic_path, read_json, reading, write_json
 
 _NOTES = ("radial", "left_out", "spread_deg")
 """The fields of a placement that are plain JSON."""
+_HISTORY = ("checked", "placed_again", "revisions")
+"""The same of `Settled`. Earlier releases wrote fewer of both."""
 
 
 def write_settled(folder: Path, settled: Settled) -> None:
@@ -23,10 +25,8 @@ def write_settled(folder: Path, settled: Settled) -> None:
         for name, camera in placement.cameras.items()
     }
     notes = {key: getattr(placement, key) for key in _NOTES}
-    write_json(
-        folder / "cameras.json",
-        {"source": settled.source, "checked": settled.checked, "cameras": cameras, **notes},
-    )
+    history = {key: getattr(settled, key) for key in _HISTORY}
+    write_json(folder / "cameras.json", {"source": settled.source, **history, "cameras": cameras, **notes})
 
 
 def read_settled(folder: Path) -> Settled:
@@ -44,5 +44,5 @@ def read_settled(folder: Path) -> Settled:
         return Settled(
             content["source"],
             Placement(cameras, points=points, colors=colors, **notes),
-            content.get("checked", False),
+            **{key: content[key] for key in _HISTORY if key in content},
         )

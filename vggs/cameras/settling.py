@@ -1,7 +1,7 @@
 """The camera stage: from what was loaded to a scene whose cameras are final."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -25,6 +25,14 @@ class Settled:
     placement: Placement
     checked: bool = False
     """Whether the cameras have been held against the photos."""
+    placed_again: list[str] = field(default_factory=list)
+    """The photos whose cameras were moved after stereo."""
+    revisions: int = 0
+    """How often stereo has led to a change."""
+
+    @property
+    def is_given(self) -> bool:
+        return self.source in ("given", "refined")
 
 
 def settle_cameras(loaded: Scene | list[Photo], guess: list[View] | None, settings: Settings) -> Settled:

@@ -70,7 +70,9 @@ class Recipe:
         }
         cameras = frames | network_inputs(settings) | settings.flat("cameras")
         cameras |= {"eval": model["eval"], "seed": model["seed"]}
-        cameras["the source code of the cameras"] = code_fingerprint("vggs.cameras.settling")
+        cameras["the source code of the cameras"] = code_fingerprint(
+            "vggs.cameras.settling", "vggs.verdict.revising"
+        )
         priors = cameras | settings.flat("priors", "matching")
         priors["Metric3D's weights"] = _weights_stamp(settings.priors.metric3d_weights)
         priors["the source code of the priors"] = code_fingerprint(

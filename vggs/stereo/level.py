@@ -32,7 +32,7 @@ _CHOOSING_TAPS = (1, 0), (1, 1), (2, 1), (2, 3)
 """A wide window tells a match from chance."""
 _MEASURING_TAPS = (1, 0), (1, 1), (2, 1), (1, 2)
 """A narrow one keeps more detail."""
-_DRIFT_CELLS = 32
+_DRIFT_CELLS = 64
 """Along the longer side. The drift is smooth over a few."""
 _DRIFT_RIDGE = 0.001
 """The precision with which it is held to 0."""

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
+from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
 from vggs.cameras.tracking import PATCH_PX, grey_photo, smoothed, texture, track
@@ -33,6 +34,12 @@ _APART = 0.04
 """Two surfaces are plainly different if their depths differ by more than this share."""
 _PARALLAX_DEG = (0.5, 70.0)
 """Rays that part by less say nothing about depth, and by more show patches that look different."""
+LEAST_TEXTURE = 0.1
+"""A subject with a smaller textured share gives the photos too little to confirm."""
+_TIED_SHARE = 0.06
+"""Two views are tied if each photo confirms this much of the other's textured part, on average."""
+_SEEN_THROUGH = 0.05
+"""Two views contradict each other if one sees through this much of what is confirmed in the other."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +58,18 @@ class Agreement:
     """(V, V) the share of the row's view that the column's sees through, where both are confirmed."""
     depth_error: float
     """The median standard deviation of a confirmed patch's depth, as a share of it; 0 if there is none."""
+
+    @property
+    def groups(self) -> np.ndarray:
+        """(V,) a number for each set of views that are tied to each other; 0 for the best confirmed."""
+        ties = self.pairs / self.textured.clip(LEAST_TEXTURE)[:, None]
+        groups = connected_components((ties + ties.T) / 2 > _TIED_SHARE, directed=False)[1]
+        return (groups - np.bincount(groups, self.confirmed).argmax()) % (groups.max() + 1)
+
+    @property
+    def conflicts(self) -> np.ndarray:
+        """(V, V) bool: one of the two views sees through the other."""
+        return np.maximum(self.seen_through, self.seen_through.T) > _SEEN_THROUGH
 
 
 class _Samples(NamedTuple):

@@ -5,25 +5,18 @@ from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 import numpy as np
-from scipy.sparse.csgraph import connected_components
 
 from vggs.cameras.checking import misfitting
 from vggs.cameras.settling import Settled
 from vggs.scene.names import some_of
 from vggs.scene.surface import Surface
 from vggs.scene.views import View
-from vggs.verdict.agreement import Agreement, measure_agreement
+from vggs.verdict.agreement import LEAST_TEXTURE, Agreement, measure_agreement
 
 Grade = Literal["good", "doubtful", "failed"]
 
 _GOOD_SHARE, _FAILED_SHARE = 0.25, 0.08
 """Of the textured part of the subject: with less confirmed, a run is not good, and has failed."""
-_LEAST_TEXTURE = 0.1
-"""A subject with a smaller textured share gives the photos too little to confirm."""
-_TIED_SHARE = 0.06
-"""Two views are tied if each photo confirms this much of the other's textured part, on average."""
-_SEEN_THROUGH = 0.05
-"""Two views contradict each other if one sees through this much of what is confirmed in the other."""
 _SHARPNESS = 1.55
 """A photo with less is blurred over several pixels. Sharp ones have 1.8 and more."""
 _DEPTH_ERROR = 0.008
@@ -97,9 +90,10 @@ def _on_surfaces(names: list[str], agreement: Agreement, settled: Settled) -> It
     def named(chosen: np.ndarray) -> list[str]:
         return [name for name, hit in zip(names, chosen, strict=True) if hit]
 
-    given = settled.source in ("given", "refined")
-    remedy = f"check the cameras and that nothing moved, or {_MORE_PHOTOS}" if given else _MORE_PHOTOS
-    if agreement.textured.mean() < _LEAST_TEXTURE:
+    remedy = (
+        f"check the cameras and that nothing moved, or {_MORE_PHOTOS}" if settled.is_given else _MORE_PHOTOS
+    )
+    if agreement.textured.mean() < LEAST_TEXTURE:
         yield _Finding(False, "the photos are too plain or blurred to check", _SHARP_PHOTOS)
         return
     if soft := named(agreement.sharpness < _SHARPNESS):
@@ -109,10 +103,7 @@ def _on_surfaces(names: list[str], agreement: Agreement, settled: Settled) -> It
         yield _Finding(True, "the photos do not agree on a surface", remedy, names)
         return
 
-    ties = agreement.pairs / agreement.textured.clip(_LEAST_TEXTURE)[:, None]
-    groups = connected_components((ties + ties.T) / 2 > _TIED_SHARE, directed=False)[1]
-    outside = groups != np.bincount(groups, agreement.confirmed).argmax()
-    if apart := named(outside):
+    if apart := named(agreement.groups > 0):
         yield _Finding(False, f"nothing ties {some_of(apart)} to the other photos", remedy, apart)
     elif share < _GOOD_SHARE:
         yield _Finding(False, "that is little", f"{_MORE_PHOTOS}, sharp and free of reflections")
@@ -121,8 +112,7 @@ def _on_surfaces(names: list[str], agreement: Agreement, settled: Settled) -> It
         problem = f"the photos fix its depth only to {agreement.depth_error:.1%}"
         yield _Finding(False, problem, "take sharper or larger photos, from further apart")
 
-    conflicts = agreement.seen_through > _SEEN_THROUGH
-    if (counts := (conflicts | conflicts.T).sum(1)).any():
+    if (counts := agreement.conflicts.sum(1)).any():
         doubled = named(counts == counts.max())
         yield _Finding(True, f"the surface of {some_of(doubled)} cuts through the others'", remedy, doubled)
 
