@@ -55,10 +55,10 @@ class Camera:
         """Reduced, if need be, to about this many pixels."""
         return self.reduced(max(1, (self.width * self.height / pixels) ** 0.5))
 
-    def rays(self) -> np.ndarray:
-        """(H, W, 3) directions through the pixels' centres, in the camera's frame, with z = 1."""
-        x = (np.arange(self.width) + 0.5 - self.cx) / self.fx
-        y = (np.arange(self.height) + 0.5 - self.cy) / self.fy
+    def rays(self, down: int = 1, across: int = 1) -> np.ndarray:
+        """(H, W, 3) directions through the pixels' centres, at these strides, in its frame, with z = 1."""
+        x = (np.arange(0, self.width, across) + 0.5 - self.cx) / self.fx
+        y = (np.arange(0, self.height, down) + 0.5 - self.cy) / self.fy
         return np.stack(np.broadcast_arrays(x[None], y[:, None], 1.0), -1)
 
     def project(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

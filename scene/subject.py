@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from vggs.scene.camera import Camera
+from vggs.scene.ground import planes_under
 
 _SAMPLES_ACROSS = 64
 """Along each side of a depth map."""
@@ -15,6 +16,16 @@ _CENTRAL = 0.2
 """Of a photo's sides: the standard deviation of the weight that favours its middle."""
 _FRAMED = 0.45
 """Of a photo's diagonal, at the depth of its middle: the radius of what it was taken of."""
+_LEVEL = 0.3
+"""The ground's normal has at least this cosine with the photos' own up."""
+_CLEARANCE = 0.04
+"""Of the framed radius: what is higher above the ground stands on it."""
+_LEAST_STANDING = 0.15
+"""Of the weight in the framed ball. With less on it, the ground itself is the subject."""
+_ENCLOSED, _MARGIN = 0.95, 1.15
+"""The ball of what stands holds this share of its weight, and is then this much wider."""
+_SMALLEST = 0.3
+"""Of the framed radius."""
 
 
 class Subject(NamedTuple):
@@ -29,24 +40,64 @@ class Subject(NamedTuple):
         return x * x + y * y + z * z < self.radius**2
 
 
-def find_subject(cameras: Sequence[Camera], depths: Sequence[Tensor], weights: Sequence[Tensor]) -> Subject:
-    """The ball that holds what each photo frames around its middle; all of space if no pixel has a weight.
+class _Samples(NamedTuple):
+    """A view on a coarse grid, flat."""
 
-    Args:
-        depths, weights: (H, W) for each camera.
-    """
-    middles, radii = [], []
-    for camera, *maps in zip(cameras, depths, weights, strict=True):
+    points: np.ndarray
+    depth: np.ndarray
+    weight: np.ndarray
+    """Favours the middle."""
+
+    @classmethod
+    def of(cls, camera: Camera, *maps: Tensor) -> "_Samples":
         down, across = (max(1, side // _SAMPLES_ACROSS) for side in (camera.height, camera.width))
         depth, weight = torch.stack([each[::down, ::across] for each in maps]).double().cpu().numpy()
         y, x = (np.linspace(-0.5, 0.5, side) / _CENTRAL for side in depth.shape)
         weight = np.where(depth > 0, weight, 0) * np.exp(-(x**2 + y[:, None] ** 2) / 2)
-        if weight.any():
-            middle = np.quantile(depth.ravel(), 0.5, weights=weight.ravel(), method="inverted_cdf")
+        local = camera.rays(down, across) * depth[..., None]
+        kept = weight > 0
+        return cls(((local - camera.translation) @ camera.rotation)[kept], depth[kept], weight[kept])
+
+
+def find_subject(cameras: Sequence[Camera], depths: Sequence[Tensor], weights: Sequence[Tensor]) -> Subject:
+    """The ball that holds what the photos were taken of; all of space if no pixel has a weight.
+
+    That is what each frames around its middle or, if that is a ground with things on it, those things.
+
+    Args:
+        depths, weights: (H, W) for each camera.
+    """
+    samples = [_Samples.of(*each) for each in zip(cameras, depths, weights, strict=True)]
+    middles, radii = [], []
+    for camera, own in zip(cameras, samples, strict=True):
+        if len(own.depth):
+            middle = _quantile(own.depth, 0.5, own.weight)
             middles.append(camera.resized(1, 1).unproject(np.full((1, 1), middle))[0, 0])
             radii.append(_FRAMED * middle * np.hypot(camera.width / camera.fx, camera.height / camera.fy))
     if not middles:
         return Subject(np.zeros(3), np.inf)
     center = np.median(middles, 0)
     spread = np.quantile(np.linalg.norm(middles - center, axis=1), 0.8)
-    return Subject(center, float(np.hypot(np.median(radii), spread)))
+    framed = Subject(center, float(np.hypot(np.median(radii), spread)))
+    points, _, weight = map(np.concatenate, zip(*samples, strict=True))
+    inside = np.linalg.norm(points - center, axis=1) < framed.radius
+    return _standing(framed, cameras, points[inside], weight[inside])
+
+
+def _standing(framed: Subject, cameras: Sequence[Camera], points: np.ndarray, weight: np.ndarray) -> Subject:
+    """The ball of those points (N, 3) that stand on a ground, if there is one."""
+    centers, downs = np.array([(camera.center, camera.rotation[1]) for camera in cameras]).transpose(1, 0, 2)
+    grounds = [plane for plane in planes_under(centers, points) if np.median(downs @ plane.normal) < -_LEVEL]
+    if not grounds:
+        return framed
+    stands = np.all([plane.height(points) > _CLEARANCE * framed.radius for plane in grounds], 0)
+    if weight[stands].sum() < _LEAST_STANDING * weight.sum():
+        return framed
+    points, weight = points[stands], weight[stands]
+    center = np.average(points, 0, weight)
+    radius = _MARGIN * _quantile(np.linalg.norm(points - center, axis=1), _ENCLOSED, weight)
+    return Subject(center, max(radius, _SMALLEST * framed.radius)) if radius < framed.radius else framed
+
+
+def _quantile(values: np.ndarray, share: float, weights: np.ndarray) -> float:
+    return float(np.quantile(values, share, weights=weights, method="inverted_cdf"))

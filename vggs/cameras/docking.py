@@ -8,7 +8,7 @@ from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
 from vggs.arguments.cameras import CameraParams
-from vggs.cameras.adjustment import Leeway
+from vggs.cameras.adjustment import Leeway, adjust
 from vggs.cameras.checking import matched
 from vggs.cameras.mapping import LEAST_SUPPORT
 from vggs.cameras.matches import FIT_PX
@@ -19,14 +19,24 @@ from vggs.cameras.tracks import Bundle
 from vggs.scene.surface import Surface
 from vggs.scene.views import View
 
-_SAMPLES = 5000
+_SAMPLES = 3000
 """Of each view's surface."""
-_TOLERANCES = np.geomspace(0.1, 0.003, 40)
+_TOLERANCES = np.geomspace(0.06, 0.003, 60)
 """Of the cameras' distance: in each step, how far apart two samples may be and count as one."""
 _NORMAL_WORTH = 2.0
 """In tolerances: what a unit's difference between two normals adds to their samples' distance."""
-_DAMPING = 1e-3
+_DAMPING = 1e-5
 """Keeps a surface from moving in a way that nothing holds, such as along a plane."""
+_RIGID = 0.02
+"""Above this tolerance the scale is held, or the surface would shrink into the part that both have."""
+_ROUNDS = 3
+"""Of matching and adjusting. Each finds more matches beside those of the last."""
+_FITTING = 0.7
+"""Of the matches that a pose leads to. Repeated texture gives a wrong one many, but about half do not fit."""
+_PER_PAIR = 60
+"""Matches of each pair that the first, rough adjustment of a round uses."""
+_NORMAL_BIN = 0.5
+"""Normals are counted in cubes of this side."""
 
 
 def dock(
@@ -45,26 +55,33 @@ def dock(
     matches, rig = matched(views, params, seed)
     rig = rig.with_cameras({view: move.camera(rig.cameras[view]) for view in group})
     bundle = Bundle.triangulated(rig, matches.verified, FIT_PX)
-    for _ in range(2):
+    for _ in range(_ROUNDS):
         leeway = Leeway(bundle.rig, loose * 1.0, loose * bundle.depth)
-        bundle = fitted(bundle.rig, densified(matches, bundle.rig, bundle.tracks), leeway).within(FIT_PX)
-    counts, tied = bundle.tracks.counts(len(views)), ~loose
+        tracks = densified(matches, bundle.rig, bundle.tracks)
+        rough = adjust(bundle.rig, tracks.thinned(_PER_PAIR), leeway, (2 * FIT_PX,)).rig
+        bundle = fitted(rough, tracks, leeway)
+    grown, bundle = bundle.tracks.counts(len(views)), bundle.within(FIT_PX)
+    fitting, tied = bundle.tracks.counts(len(views)), ~loose
     for _ in group:
-        tied = tied | (counts[:, tied].sum(1) > LEAST_SUPPORT)
+        tied = tied | (fitting[:, tied].sum(1) > np.maximum(LEAST_SUPPORT, _FITTING * grown[:, tied].sum(1)))
     cameras = {views[view].name: bundle.rig.cameras[view] for view in group if tied[view]}
     kept = bundle.subset(tied[bundle.tracks.source] & tied[bundle.tracks.target])
     return replace(point_cloud(matches, kept), cameras=cameras)
 
 
 def _samples(surfaces: Sequence[Surface]) -> np.ndarray:
-    """(N, 7) world points, their normals and their depths."""
-    parts = []
+    """(N, 7) world points, their normals and their depths.
+
+    Rare normals are favoured: a floor fills most of a photo, but lets it slide and turn.
+    """
+    parts, rng = [], np.random.default_rng(0)
     for surface in surfaces:
-        depth, normal = surface.depth.cpu().numpy(), surface.normal.permute(1, 2, 0).cpu().numpy()
-        table = np.dstack([surface.camera.unproject(depth), normal @ surface.camera.rotation, depth])[
-            depth > 0
-        ]
-        parts.append(np.random.default_rng(0).permutation(table)[:_SAMPLES])
+        depth, weight = surface.depth.cpu().numpy(), surface.weight.cpu().numpy()
+        normal = surface.normal.permute(1, 2, 0).cpu().numpy() @ surface.camera.rotation
+        table = np.dstack([surface.camera.unproject(depth), normal, depth])[depth > 0]
+        bins = np.ravel_multi_index(((table[:, 3:6] + 1.1) / _NORMAL_BIN).astype(int).T, (8, 8, 8))
+        odds = weight[depth > 0] / np.sqrt(np.bincount(bins)[bins])
+        parts.append(table[np.argsort(rng.exponential(size=len(table)) / (odds + 1e-9))[:_SAMPLES]])
     return np.concatenate(parts)
 
 
@@ -79,9 +96,13 @@ def _laid_on(moving: np.ndarray, fixed: np.ndarray) -> Similarity:
         worth = _NORMAL_WORTH * tolerance
         tree = KDTree(np.hstack([fixed[:, :3], worth * fixed[:, 3:6]]))
         distances, nearest = tree.query(np.hstack([points, worth * normals]), eps=0.5)
-        weights = 1 / (1 + (distances / tolerance) ** 2) ** 2
+        # What lies beyond the overlap crowds onto its rim, so each fixed sample keeps only its closest.
+        closest = np.full(len(fixed), np.inf)
+        np.minimum.at(closest, nearest, distances)
+        weights = (distances == closest[nearest]) / (1 + (distances / tolerance) ** 2) ** 2
         arms, across = (points - move.target) / depth, fixed[nearest, 3:6]
         rows = np.column_stack([np.cross(arms, across), across, (arms * across).sum(1)])
+        rows[:, 6] *= tolerance < _RIGID * depth
         misses = ((fixed[nearest, :3] - points) * across).sum(1) / depth
         weighted = rows.T * (weights / weights.sum())
         step = np.linalg.solve(weighted @ rows + _DAMPING * np.eye(7), weighted @ misses)

@@ -62,8 +62,8 @@ def _moved(settled: Settled, scene: Scene, docked: Placement) -> Settled:
             cameras[view.name] = replace(cameras.get(view.name, view.camera), world_to_camera=pose)
             turns.append(Rotation.from_matrix(new.rotation @ view.camera.rotation.T).magnitude())
     log.warning(
-        f"the surface of {some_of(list(docked.cameras))} did not fit the other photos', so their cameras were "
-        f"placed again: turned by up to {np.degrees(max(turns)):.2f} degrees"
+        f"the surface of {some_of(list(docked.cameras))} did not fit the other photos', so their cameras "
+        f"were placed again: turned by up to {np.degrees(max(turns)):.2f} degrees"
     )
     placement = replace(
         settled.placement, cameras=cameras, points=scene.frame.to_user(docked.points), colors=docked.colors
