@@ -14,6 +14,10 @@ _BISECTIONS = 3
 """A border is placed to within a voxel over 2 to this power."""
 _MAJORITY = 1.5
 """Opposition must outweigh support by this much: one view against another leaves no hole."""
+_PINHOLE_RINGS = 4
+"""Holes that the votes would cut stay closed if they are up to twice this many edges wide."""
+_BORDER_RINGS = 1
+"""What is outvoted this near the fused surface's own border is no hole, but its overhang."""
 
 
 class VotedMesh(NamedTuple):
@@ -41,13 +45,30 @@ def _accepted(votes: Votes) -> Tensor:
     return votes.support * _MAJORITY > votes.opposition
 
 
+def _without_pinholes(accepted: Tensor, faces: Tensor) -> Tensor:
+    """(V,) bool: a morphological closing along the mesh, which wears back from the mesh's own border too."""
+    doubted = faces[~pick(accepted, faces).all(1)].long()
+    # Round an inner vertex, each neighbour comes once after it and once before.
+    turns = (doubted.roll(1, 1) - doubted.roll(-1, 1)).flatten()
+    on_border = turns.new_zeros(len(accepted)).scatter_add_(0, doubted.flatten(), turns) != 0
+
+    def grown(flags: Tensor, rings: int) -> Tensor:
+        for _ in range(rings):
+            flags = flags.index_fill(0, doubted[pick(flags, doubted).any(1)].flatten(), True) & ~accepted
+        return flags
+
+    rim = torch.zeros_like(accepted).index_fill_(0, doubted[pick(accepted, doubted).any(1)].flatten(), True)
+    deep = ~accepted & ~grown(rim, _PINHOLE_RINGS - 1)
+    return ~grown(deep, _PINHOLE_RINGS) & ~grown(on_border & ~accepted, _BORDER_RINGS)
+
+
 def trim(mesh: VotedMesh, normals: Tensor, views: Sequence[Observation]) -> VotedMesh:
     """Drop faces with no accepted vertex, and pull the new border back to where acceptance ends.
 
     The border's vertices and votes are changed in `mesh` too.
     """
     vertices, faces, votes = mesh
-    accepted = _accepted(votes)
+    accepted = _without_pinholes(_accepted(votes), faces)
     first, second, third = pick(accepted, faces).unbind(1)
     kept = first | second | third
     border = faces[kept & ~(first & second & third)]

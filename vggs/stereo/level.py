@@ -69,8 +69,6 @@ class Measures(NamedTuple):
     """In [0, 1]: a neighbour has the point in sight."""
     texture: Tensor
     """In [0, 1]."""
-    consistency: Tensor
-    """In [0, 1]: another view's confident surface passes through the point, matched or not."""
 
 
 @dataclass(eq=False)

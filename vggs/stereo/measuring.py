@@ -22,7 +22,6 @@ from vggs.utils.kernels.language import (
     load,
     maximum,
     minimum,
-    store,
     to_float,
     zeros,
 )
@@ -72,7 +71,7 @@ def measure_planes(
         colors, style_of(WIDE_SPREAD, HIGH_LIMIT, neighbours), site, color, taps, noise
     )
     pull, precision, trust = zeros(LANES), zeros(LANES), zeros(LANES)
-    conflict, visibility, consistency = zeros(LANES), zeros(LANES), zeros(LANES)
+    conflict, visibility = zeros(LANES), zeros(LANES)
     for other in range(witnesses):
         layout = layout_of(layouts, other)
         facing, ahead, confidence, index = sight(surfaces, layout, landing(pairs, other, site, plane))
@@ -80,7 +79,6 @@ def measure_planes(
         visible = facing * (1.0 - confidence * apart(-ahead))
         agreement = 1.0 - apart(absolute(ahead))
         conflict = maximum(conflict, confidence * (apart(0.5 * ahead) + facing * agreement * mismatch))
-        consistency = maximum(consistency, confidence * agreement * (1.0 - mismatch))
         if other < neighbours:
             visibility = maximum(visibility, visible)
         if (other < neighbours) & any_lane(inside & (visible * texture > 0.05)):
@@ -107,4 +105,3 @@ def measure_planes(
             trust += (1.0 - trust) * facing * match * agreement
     store_vector(measures, pixel, count, (pull / (precision + 1e-6), precision, trust), inside)
     store_vector(measures, pixel + 3 * count, count, (conflict, visibility, texture), inside)
-    store(measures, pixel + 6 * count, consistency, inside)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import cv2
 import numpy as np
@@ -16,10 +16,12 @@ _PLAIN_LEVELS = 5
 _LARGE_SHARE = 0.004
 """Of the photo: a smaller plain region is left to the pixels around it."""
 _KEPT_SHARE = 0.6
-"""A region with this share between or on confirmed pixels needs no help."""
+"""A region with this share between or on confirmed pixels needs no help, unless it is vast."""
+_VAST_SHARE, _VAGUE_SHARE = 0.02, 0.3
+"""A region is vast from this share of the photo. With less of it confirmed, each view guesses other lumps."""
 _FAINT_SHARE = 0.02
 """With more confirmed pixels inside it, a region has a faint texture."""
-_FAINT_TOLERANCE = 0.02
+FAINT_TOLERANCE = 0.02
 """Of the depth: how far such matches scatter about their plane, gloss included."""
 _RIM_PX = 3
 """A window this near an outline matches it, on whichever side its middle lies."""
@@ -45,17 +47,20 @@ _STILL_SHARE = 0.2
 """Of the textured pixels. Fewer stay in place by chance, or by lying on the axis of the turn."""
 
 
-class FlatRegion(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class FlatRegion:
     """A plain region of one view that lies on a plane."""
 
     pixels: np.ndarray
     """(H, W) bool."""
     points: np.ndarray
     """(N, 3) the matches in it and on its rim that lie on the plane, in the world."""
+    around: np.ndarray
+    """(M, 3) if it has faint matches, all that are in it and on its rim: they tell how it is bent."""
 
 
 def plain_regions(own: PlaneMap, vouched: Tensor, kept: Tensor) -> tuple[list[FlatRegion], Tensor]:
-    """Of the large plain regions, mostly not `kept` (H, W): the flat ones, and the backdrop (H, W)."""
+    """Of the large plain regions, mostly not `kept` or `vouched` (H, W): the flat ones, and the backdrop."""
     grey, disparity = own.colors[0].cpu().numpy(), own.planes[0].cpu().numpy()
     known, covered = vouched.cpu().numpy(), kept.cpu().numpy()
     spread = cv2.morphologyEx(cv2.GaussianBlur(grey, (3, 3), 0), cv2.MORPH_GRADIENT, _square(1))
@@ -68,7 +73,9 @@ def plain_regions(own: PlaneMap, vouched: Tensor, kept: Tensor) -> tuple[list[Fl
         box = np.s_[top : top + height + 4 * _RIM_PX, left : left + width + 4 * _RIM_PX]
         region = labels[box] == label
         inner = cv2.erode(region.view(np.uint8), _square(_RIM_PX)) > 0
-        if covered[box][region].mean() > _KEPT_SHARE:
+        is_covered = covered[box][region].mean() > _KEPT_SHARE
+        is_vague = region.sum() > _VAST_SHARE * grey.size and known[box][region].mean() < _VAGUE_SHARE
+        if is_covered and not is_vague:
             continue
         # An outline's gradient reaches into the region, which keeps its colour up to the outline.
         nearby = cv2.dilate(np.where(region, grey[box], -np.inf).astype(np.float32), _square(_RIM_PX))
@@ -76,38 +83,15 @@ def plain_regions(own: PlaneMap, vouched: Tensor, kept: Tensor) -> tuple[list[Fl
         faint = known[box] & inner
         faint &= faint.sum() > _FAINT_SHARE * inner.sum()
         if (support := _plane_support(region, disparity[box], known[box], faint)) is None:
-            backdrop[box] |= region & ~faint
+            backdrop[box] |= region & ~faint & (not is_covered)
         else:
             pixels = np.zeros_like(backdrop)
             pixels[box] = region
-            points = own.camera.unproject(own.unit / disparity)[box][support]
-            flat.append(FlatRegion(pixels, points))
+            points = own.camera.unproject(own.unit / disparity)[box]
+            around = (cv2.dilate(region.view(np.uint8), _square(_RIM_PX)) > 0) & known[box] & faint.any()
+            flat.append(FlatRegion(pixels, points[support], points[around]))
     dropped = torch.from_numpy(backdrop).to(vouched.device)
     return flat, dropped if own.mask is None else dropped & ~own.mask
-
-
-def spanning_planes(own: PlaneMap, regions: Sequence[FlatRegion], everywhere: Sequence[FlatRegion]) -> Tensor:
-    """(3, H, W) planes on a view's flat regions, else 0. All views' regions on about one plane share it."""
-    camera, planes = own.camera, np.zeros(own.planes.shape, np.float32)
-    for region in regions:
-        centre, normal = _fitted_plane(region.points)
-        tolerance = _FAINT_TOLERANCE * np.linalg.norm(centre - camera.center)
-        alike = [
-            other.points
-            for other in everywhere
-            if other is region or np.median(np.abs((other.points - centre) @ normal)) < tolerance
-        ]
-        centre, normal = _fitted_plane(np.concatenate(alike))
-        # Disparity is linear in the ray, with this as its slope.
-        slope = own.unit * (camera.rotation @ normal) / ((centre - camera.center) @ normal)
-        planes[0][region.pixels] = (camera.rays()[region.pixels] @ slope).clip(0)
-        planes[1][region.pixels], planes[2][region.pixels] = slope[:2] / (camera.fx, camera.fy)
-    return torch.from_numpy(planes).to(own.planes.device)
-
-
-def _fitted_plane(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A point on it, and its normal."""
-    return points.mean(0), np.linalg.eigh(np.cov(points.T))[1][:, 0]
 
 
 def still_pixels(own: PlaneMap, neighbours: Sequence[PlaneMap]) -> Tensor:
@@ -146,7 +130,7 @@ def _plane_support(
     if len(rows) < 3 or not (islands.any() or faint.any()):
         return None
 
-    tolerance = _FAINT_TOLERANCE if faint.any() else _ON_PLANE_SHARE
+    tolerance = FAINT_TOLERANCE if faint.any() else _ON_PLANE_SHARE
     design, values = np.stack([np.ones(len(rows)), columns, rows], 1), disparity[rows, columns]
     triples = np.random.default_rng(0).integers(len(rows), size=(_TRIALS, 3))
     planes = (np.linalg.pinv(design[triples]) @ values[triples, None])[..., 0]

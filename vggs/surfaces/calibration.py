@@ -13,8 +13,9 @@ from vggs.stereo.guide import Guide
 from vggs.stereo.level import PlaneMap
 from vggs.stereo.matching import NOTHING_SHARED
 from vggs.stereo.neighbours import find_overlaps
-from vggs.stereo.plain import FlatRegion, plain_regions, spanning_planes, still_pixels
+from vggs.stereo.plain import FlatRegion, plain_regions, still_pixels
 from vggs.stereo.planes import normals
+from vggs.stereo.sheets import Sheet, sheets_of, spanning_planes
 from vggs.stereo.smoothing import without_grain
 from vggs.surfaces.scaling import scale_priors
 from vggs.utils.errors import VggsError
@@ -45,10 +46,10 @@ def _finished(scene: Scene, maps: list[PlaneMap], guides: list[Guide | None]) ->
     stills = [still_pixels(own, [maps[other] for other in own.overlap.neighbours]) for own in maps]
     matches = [confirmed(own) & ~still for own, still in zip(maps, stills, strict=True)]
     extents = [_extent(*parts) for parts in zip(maps, matches, stills, guides, strict=True)]
-    flat = [region for _, regions in extents for region in regions]
+    sheets = sheets_of(maps, [regions for _, regions in extents])
     surfaces = [
-        _surface(own, kept, spanning_planes(own, regions, flat) * ~still, guide)
-        for own, (kept, regions), still, guide in zip(maps, extents, stills, guides, strict=True)
+        _surface(own, kept, sheets, still, guide)
+        for own, (kept, _), still, guide in zip(maps, extents, stills, guides, strict=True)
     ]
     if not any(surface.depth.any() for surface in surfaces):
         raise VggsError(NOTHING_SHARED)
@@ -81,8 +82,9 @@ def _extent(
     return kept & ~backdrop, regions
 
 
-def _surface(own: PlaneMap, kept: Tensor, spanning: Tensor, guide: Guide | None) -> Surface:
-    own.planes = torch.where(spanning[0] > 0, spanning, without_grain(own, guide))
-    kept = kept | (spanning[0] > 0)
-    weight = kept * (_GUESS_WEIGHT + (1 - _GUESS_WEIGHT) * own.measures.trust)
+def _surface(own: PlaneMap, kept: Tensor, sheets: list[Sheet], still: Tensor, guide: Guide | None) -> Surface:
+    spanning, support = spanning_planes(own, kept, sheets)
+    spanned = (spanning[0] > 0) & ~still
+    own.planes, kept = torch.where(spanned, spanning, without_grain(own, guide)), kept | spanned
+    weight = kept * (_GUESS_WEIGHT + (1 - _GUESS_WEIGHT) * torch.where(spanned, support, own.measures.trust))
     return Surface(own.camera, kept * own.depth, normals(own.planes, own.camera), weight)
