@@ -16,7 +16,7 @@ _MAJORITY = 1.5
 """Opposition must outweigh support by this much: one view against another leaves no hole."""
 _PINHOLE_RINGS = 4
 """Holes that the votes would cut stay closed if they are up to twice this many edges wide."""
-_BORDER_RINGS = 1
+_BORDER_RINGS = 2
 """What is outvoted this near the fused surface's own border is no hole, but its overhang."""
 
 

@@ -25,10 +25,12 @@ _LARGE_PIECE = 400.0
 _RIM = 2
 """Pixels added all round."""
 _PINHOLE_PX = 2
-"""Holes up to twice this wide are closed, whatever their depth."""
+"""Holes up to twice this wide are filled."""
+_RIM_SHARE, _RIM_PX = 0.5, 1.0
+"""If this share of the pixels around lie on one plane, to within this much disparity."""
 _SMALL_PIECE = 8.0
 """In trusted pixels. A smaller piece never counts."""
-_LEAST_VOUCHED = 0.2
+_LEAST_VOUCHED = 0.3
 """Of a piece."""
 
 
@@ -63,8 +65,24 @@ def surface_extent(own: PlaneMap, vouched: Tensor, margin: Tensor) -> Tensor:
     reached = flood(vouched, within(links, allowed), round(_REACH * max(vouched.shape)))
     # A piece that is nearly all guesswork goes, with the few matches that it grew from.
     unfounded = _mass_of_pieces(cut_pixels(links) | ~reached, vouched.float() - _LEAST_VOUCHED * reached) < 0
-    kept = flood(reached & ~flood(unfounded, links, 4), links, _RIM)
-    return ~dilated(~dilated(kept, _PINHOLE_PX), _PINHOLE_PX)
+    return flood(reached & ~flood(unfounded, links, 4), links, _RIM)
+
+
+def with_holes_filled(planes: Tensor, kept: Tensor) -> tuple[Tensor, Tensor]:
+    """The planes (3, H, W) and `kept` (H, W), where each small hole takes the plane that its rim lies on."""
+    holes = ~dilated(~dilated(kept, _PINHOLE_PX), _PINHOLE_PX) & ~kept
+    rows, columns = holes.nonzero().T
+    steps = torch.arange(-_PINHOLE_PX - 1, _PINHOLE_PX + 2, device=kept.device)
+    down, right = torch.cartesian_prod(steps, steps).T[..., None]
+    y, x = (rows + down).clamp(0, kept.shape[0] - 1), (columns + right).clamp(0, kept.shape[1] - 1)
+    rim, known = planes[:, y, x], kept[y, x]
+    rim[0] -= rim[1] * (x - columns) + rim[2] * (y - rows)
+    agrees = (rim[0] - rim[0].where(known, torch.nan).nanmedian(0).values).abs().lt(_RIM_PX) & known
+    means = (rim * agrees).sum(1) / agrees.sum(0)
+    good = (agrees.sum(0) > _RIM_SHARE * known.sum(0)) & (means[0] > 0)
+    planes, kept = planes.clone(), kept.clone()
+    planes[:, rows[good], columns[good]], kept[rows[good], columns[good]] = means[:, good], True
+    return planes, kept
 
 
 def flood(seeds: Tensor, links: Pairs, steps: int) -> Tensor:

@@ -8,7 +8,7 @@ from vggs.scene.camera import Camera
 from vggs.scene.surface import Surface
 from vggs.scene.views import Scene, View
 from vggs.stereo.cascade import Cascade, pyramid
-from vggs.stereo.extent import confirmed, surface_extent
+from vggs.stereo.extent import confirmed, surface_extent, with_holes_filled
 from vggs.stereo.guide import Guide
 from vggs.stereo.level import PlaneMap
 from vggs.stereo.matching import NOTHING_SHARED
@@ -85,6 +85,8 @@ def _extent(
 def _surface(own: PlaneMap, kept: Tensor, sheets: list[Sheet], still: Tensor, guide: Guide | None) -> Surface:
     spanning, support = spanning_planes(own, kept, sheets)
     spanned = (spanning[0] > 0) & ~still
-    own.planes, kept = torch.where(spanned, spanning, without_grain(own, guide)), kept | spanned
-    weight = kept * (_GUESS_WEIGHT + (1 - _GUESS_WEIGHT) * torch.where(spanned, support, own.measures.trust))
+    trust = torch.where(spanned, support, own.measures.trust * kept)
+    planes = torch.where(spanned, spanning, without_grain(own, guide))
+    own.planes, kept = with_holes_filled(planes, kept | spanned)
+    weight = kept * (_GUESS_WEIGHT + (1 - _GUESS_WEIGHT) * trust)
     return Surface(own.camera, kept * own.depth, normals(own.planes, own.camera), weight)
