@@ -7,7 +7,6 @@ import numpy as np
 import torch
 
 from vggs.scene.camera import Camera
-from vggs.scene.subject import find_subject
 from vggs.scene.views import View
 from vggs.stereo.extent import confirmed
 from vggs.stereo.guide import AlignedPrior, Guide
@@ -77,9 +76,7 @@ class Cascade:
         rounds, subject = 1 if max(sizes) > _LARGE_PIXELS else rounds, None
         for number in range(rounds + is_last):
             if subject is None and coarser and (number + 1) * sum(sizes) > _SURROUNDINGS_EFFORT:
-                subject = find_subject(
-                    cameras, [own.depth for own in level.maps], [own.evidence for own in level.maps]
-                )
+                subject = level.subject()
             round_ = Round(number, number < rounds, number == 1 and max(sizes) < _SWEPT_PIXELS, subject)
             matches = [matches_of(own) for own in level.maps]
             for index, guide in enumerate(guides):

@@ -13,6 +13,7 @@ from torch.nn import functional
 
 from vggs.scene.camera import Camera
 from vggs.scene.pictures import resize_mask, resize_photo
+from vggs.scene.subject import Subject, find_subject
 from vggs.scene.views import View
 from vggs.stereo.choosing import choose_planes
 from vggs.stereo.epipolar import PROBES, STRIDE, measure_drift
@@ -146,6 +147,10 @@ class Level:
         steps = planes[0].clamp(0, _LARGEST_DISPARITY).mul_(DISPARITY_STEPS).int()
         words = self._surfaces[slice(*self._starts[index : index + 2])].view_as(steps)
         torch.add((confidence * 255).int(), steps, alpha=256, out=words)
+
+    def subject(self) -> Subject:
+        cameras, depths = [own.camera for own in self.maps], [own.depth for own in self.maps]
+        return find_subject(cameras, depths, [own.evidence for own in self.maps])
 
     def choose(
         self,

@@ -10,7 +10,7 @@ from vggs.scene.views import Scene, View
 from vggs.stereo.cascade import Cascade, pyramid
 from vggs.stereo.extent import confirmed, surface_extent, with_holes_filled
 from vggs.stereo.guide import Guide
-from vggs.stereo.level import PlaneMap
+from vggs.stereo.level import Level, PlaneMap
 from vggs.stereo.matching import NOTHING_SHARED
 from vggs.stereo.neighbours import find_overlaps
 from vggs.stereo.plain import FlatRegion, plain_regions, still_pixels
@@ -26,6 +26,8 @@ _DOUBTED_EDGE = 0.008
 """Of the photo's longer side. A network doubts every depth edge, over a few of its own pixels."""
 _SMALLEST_MASK = 0.28
 """Of a photo. A smaller mask does not enlarge it further, since the rest costs memory too."""
+_SMALLEST_SUBJECT = 0.45
+"""The same without a mask, where the rest costs time too."""
 _GUESS_WEIGHT = 0.1
 """Of a pixel that no photo confirms."""
 
@@ -34,8 +36,9 @@ _GUESS_WEIGHT = 0.1
 def calibrate_priors(scene: Scene, params: MatchingParams, device: torch.device) -> list[Surface]:
     """One surface for each view. A view needs no prior."""
     cascade = Cascade(scene.views, find_overlaps(scene.views, scene.points, params.match_neighbours), device)
-    coarsest, *finer = pyramid([_matched_size(view, params) for view in scene.views])
+    coarsest = pyramid([view.camera.capped(params.match_megapixels * 1e6) for view in scene.views])[0]
     level, guides = cascade.refine(coarsest, None)
+    finer = pyramid(_matched_sizes(scene.views, level, params))[1:]
     priors = scale_priors(scene, level)
     for cameras in (levels := finer or [coarsest] * any(priors)):
         level, guides = cascade.refine(cameras, level, priors, cameras is levels[-1])
@@ -64,9 +67,17 @@ def _finished(scene: Scene, maps: list[PlaneMap], guides: list[Guide | None]) ->
     return surfaces
 
 
-def _matched_size(view: View, params: MatchingParams) -> Camera:
-    share = 1.0 if view.mask is None else max(float(view.mask.mean()), _SMALLEST_MASK)
-    return view.camera.capped(params.match_megapixels * 1e6 / share)
+def _matched_sizes(views: list[View], level: Level, params: MatchingParams) -> list[Camera]:
+    """The pixels go to the mask or the subject, so a photo in which that is small is matched larger."""
+    subject, cameras = level.subject(), []
+    for view, own in zip(views, level.maps, strict=True):
+        if view.mask is None:
+            is_around = confirmed(own) & ~subject.holds(own.camera.torch_unproject(own.depth))
+            share = max(1 - float(is_around.float().mean()), _SMALLEST_SUBJECT)
+        else:
+            share = max(float(view.mask.mean()), _SMALLEST_MASK)
+        cameras.append(view.camera.capped(params.match_megapixels * 1e6 / share))
+    return cameras
 
 
 def _extent(
