@@ -11,5 +11,5 @@ class MatchingParams:
     """Larger photos are reduced to this size for dense calibration. What is around the subject is free."""
     stereo_megapixels: float = 0.55
     """Larger photos are reduced to this size for the stereo prior."""
-    match_neighbours: int = 4
+    match_neighbours: int = 3
     """The most views that each view is matched against."""

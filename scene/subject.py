@@ -22,8 +22,10 @@ _CLEARANCE = 0.04
 """Of the framed radius: what is higher above the ground stands on it."""
 _LEAST_STANDING = 0.15
 """Of the weight in the framed ball. With less on it, the ground itself is the subject."""
-_ENCLOSED, _MARGIN = 0.95, 1.15
-"""The ball of what stands holds this share of its weight, and is then this much wider."""
+_CORE, _LIMBS = 0.8, 1.8
+"""What stands has this share of its weight in a core, and reaches at most so many times as far."""
+_ENCLOSED, _MARGIN = 0.995, 1.15
+"""Its ball holds this share of the weight within that reach, and is then this much wider."""
 _SMALLEST = 0.3
 """Of the framed radius."""
 
@@ -38,6 +40,13 @@ class Subject(NamedTuple):
         """(...) bool for world points (3, ...)."""
         x, y, z = (points[axis] - float(self.center[axis]) for axis in range(3))
         return x * x + y * y + z * z < self.radius**2
+
+    def outline(self, camera: Camera, device: torch.device) -> Tensor:
+        """(H, W) bool: the pixels whose rays meet the ball."""
+        x, y, z = (camera.rotation @ (self.center - camera.center)).tolist()
+        ray_x, ray_y = camera.torch_rays(device)
+        along = (x * ray_x + y * ray_y + z).clamp(min=0).square() / (ray_x**2 + ray_y**2 + 1)
+        return x * x + y * y + z * z - along < self.radius**2
 
 
 class _Samples(NamedTuple):
@@ -95,7 +104,9 @@ def _standing(framed: Subject, cameras: Sequence[Camera], points: np.ndarray, we
         return framed
     points, weight = points[stands], weight[stands]
     center = np.average(points, 0, weight)
-    radius = _MARGIN * _quantile(np.linalg.norm(points - center, axis=1), _ENCLOSED, weight)
+    distances = np.linalg.norm(points - center, axis=1)
+    weight = weight * (distances <= _LIMBS * _quantile(distances, _CORE, weight))
+    radius = _MARGIN * _quantile(distances, _ENCLOSED, weight)
     return Subject(center, max(radius, _SMALLEST * framed.radius)) if radius < framed.radius else framed
 
 

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from vggs.scene.subject import Subject
 
-_GROWTH = 1.5
+_GROWTH = 4.0
 """A lattice point t radii outside the subject moves outwards by this times t squared radii."""
 
 

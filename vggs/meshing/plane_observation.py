@@ -17,7 +17,7 @@ from vggs.meshing.observation import Observation
 from vggs.meshing.plane_kernels import WIDEST_OVERHANG, integrate_planes, vote_by_planes
 from vggs.utils.filters import dilated
 
-_BLUR_VOXELS = 0.4
+_BLUR_VOXELS = 0.3
 """Detail finer than the grid would only alias."""
 _OVERHANG_VOXELS = 1.5
 """How far a surface is continued past its edge, so that the cells on the edge are complete."""

@@ -6,7 +6,7 @@ from torch.nn.functional import interpolate
 
 from vggs.scene.camera import Camera
 
-_CORRECTION_PX = 4
+_CORRECTION_PX = 12
 """The correction is smooth over this many training pixels. Finer detail is beyond the Gaussians."""
 
 

@@ -84,7 +84,7 @@ class Round:
     sweeps_again: bool
     """Textured pixels that have not matched try all depths: a smaller size may have lost a thin thing."""
     subject: Subject | None
-    """If given, only pixels on it or beside it look for other planes."""
+    """If given, only pixels within its outline look for other planes."""
 
 
 def improve(level: Level, index: int, guide: Guide | None, matches: Sequence[Matches], round_: Round) -> None:
@@ -136,7 +136,7 @@ def _search(
     )
     active |= (carried[0] - own.planes[0]) > 2
     if round_.subject is not None:
-        active &= dilated(round_.subject.holds(own.camera.torch_unproject(own.depth)), 8)
+        active &= round_.subject.outline(own.camera, level.device)
         if own.mask is not None:
             active &= dilated(own.mask, 2)
     offered = torch.zeros_like(offered) if guide is None else offered
