@@ -26,3 +26,17 @@ def collect_warnings(messages: list[str]) -> Iterator[None]:
         yield
     finally:
         log.removeHandler(collector)
+
+
+@contextmanager
+def without_repeats(said: list[str]) -> Iterator[None]:
+    """Inside the block, the messages in `said` are not logged again."""
+
+    def is_new(record: logging.LogRecord) -> bool:
+        return record.getMessage() not in said
+
+    log.addFilter(is_new)
+    try:
+        yield
+    finally:
+        log.removeFilter(is_new)

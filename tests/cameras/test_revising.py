@@ -75,7 +75,7 @@ def test_right_cameras_and_unchecked_ones_stay(five):
 
 
 @pytest.mark.parametrize("fits", [True, False])
-def test_a_run_ends_with_one_surface(five, fits, tmp_path, monkeypatch):
+def test_a_run_ends_with_one_surface(five, fits, tmp_path, monkeypatch, caplog):
     views = five if fits else of_another_subject(five)
     (tmp_path / "photos").mkdir()
     for view in views:
@@ -89,4 +89,7 @@ def test_a_run_ends_with_one_surface(five, fits, tmp_path, monkeypatch):
     assert run.metrics["verdict_details"]["at_fault"] == ([] if fits else LAST_TWO)
     assert len(run.cameras) == (5 if fits else 3)
     assert np.quantile(distance_to_surface(run.mesh.vertices), 0.9) < 0.03
-    assert any("0003" in warning for warning in run.metrics["warnings"])
+    (said,) = [
+        warning for warning in run.metrics["warnings"] if "0003" in warning and "verdict" not in warning
+    ]
+    assert caplog.text.count(said) == 1

@@ -5,11 +5,13 @@ from dataclasses import replace
 import cv2
 import numpy as np
 import pytest
+import torch
 
 from tests.meshing.scenes import frontal
 from tests.stereo.scenes import CPU, PARAMS, SCENE, error_px, errors, with_prior
-from vggs.evaluation.synthetic import BALLS, trace
+from vggs.evaluation.synthetic import BALLS, _paint, orbit_camera, trace
 from vggs.scene.views import Scene, View
+from vggs.stereo.extent import with_holes_filled
 from vggs.stereo.guide import least_confidence
 from vggs.surfaces.calibration import calibrate_priors
 
@@ -123,3 +125,50 @@ def test_cameras_off_their_epipolar_lines_still_match():
     ]
     assert len(found) > 0.6 * surface.depth.numel()
     assert np.mean(error_px(camera, surface.depth) < 2) > 0.85
+
+
+def test_a_dish_with_faint_matches_becomes_one_bent_sheet():
+    def dish(points):
+        return 3.0 - 0.15 * (points[..., :2] ** 2).sum(-1)
+
+    views, truths, rng = [], [], np.random.default_rng(0)
+    for x in (-0.45, -0.15, 0.15, 0.45):
+        camera, depth = frontal(192, 144, x, 160.0), np.full((144, 192), 3.0)
+        for _ in range(10):
+            depth = dish(camera.unproject(depth)).clip(2.85)
+        place = camera.unproject(depth)[..., :2]
+        pattern, radius = painted(place * 60 + 200), np.linalg.norm(place, axis=-1, keepdims=True)
+        specks = np.cos(9 * place[..., :1]) * np.cos(9 * place[..., 1:]) > 0.75
+        glaze = 200 + specks * (pattern - 128.0) * 0.12 + rng.normal(0, 0.5, pattern.shape)
+        views.append(View(str(x), camera, np.where(radius < 1, glaze, pattern).astype(np.uint8)))
+        truths.append(np.where(radius[..., 0] < 0.9, depth, np.nan))
+    for surface, truth in zip(calibrate_priors(Scene(views), PARAMS, CPU), truths, strict=True):
+        inside, depth = np.isfinite(truth), surface.depth.numpy()
+        assert np.mean(np.abs(depth - truth)[inside] < 0.03) > 0.95
+        assert np.quantile(np.abs(cv2.Laplacian(depth, -1))[inside], 0.9) < 1e-3
+
+
+def test_a_pinhole_takes_the_plane_of_its_rim_and_a_gap_between_two_surfaces_does_not():
+    y, x = torch.meshgrid(torch.arange(30.0), torch.arange(40.0), indexing="ij")
+    truth = torch.stack([20 + 0.5 * x - 0.2 * y + 30 * (x >= 30), 0.5 + 0 * x, -0.2 + 0 * x])
+    kept = torch.ones(30, 40, dtype=torch.bool)
+    kept[10:13, 10:14] = kept[:, 28:32] = kept[18:28, 5:15] = False
+    planes, filled = with_holes_filled(torch.where(kept, truth, 99), kept)
+    assert filled[10:13, 10:14].all() and not filled[20:26, 7:13].any()
+    assert torch.allclose(planes[:, filled], truth[:, filled], atol=1e-4)
+
+
+def test_a_small_subject_is_matched_larger_than_one_that_fills_the_photos():
+    capped = replace(PARAMS, match_megapixels=0.07)
+
+    def pixels(zoom):
+        views = []
+        for azimuth in (-20, 0, 20):
+            camera = orbit_camera(azimuth, 480, 360)
+            camera = replace(camera, fx=camera.fx * zoom, fy=camera.fy * zoom)
+            views.append(
+                View(str(azimuth), camera, _paint(camera.unproject(trace(camera)[0]), 150 * zoom, 0))
+            )
+        return calibrate_priors(Scene(views, SCENE.points, SCENE.colors), capped, CPU)[1].depth.numel()
+
+    assert pixels(0.6) > 1.3 * pixels(2.0)

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from vggs.scene.subject import Subject
 
-_GROWTH = 4.0
+_GROWTH = 3.0
 """A lattice point t radii outside the subject moves outwards by this times t squared radii."""
 
 

@@ -10,14 +10,14 @@ from vggs.runs.run import Run
 from vggs.runs.surfaces_stage import calibrate
 from vggs.runs.training_stage import is_trained
 from vggs.scene.surface import Surface
-from vggs.utils.log import collect_warnings
+from vggs.utils.log import collect_warnings, without_repeats
 from vggs.verdict.revising import revised
 
 
 def verified_surfaces(run: Run, settings: Settings, recipe: Recipe) -> tuple[Prepared, Sequence[Surface]]:
     """A revision replaces the camera stage's files, so a resumed run goes on from it."""
+    prepared = prepare(run, settings, recipe)
     while True:
-        prepared = prepare(run, settings, recipe)
         surfaces = calibrate(run, prepared, settings)
         if not surfaces or is_trained(run, settings):
             return prepared, surfaces
@@ -28,6 +28,10 @@ def verified_surfaces(run: Run, settings: Settings, recipe: Recipe) -> tuple[Pre
             )
         if settled is None:
             return prepared, surfaces
+        outdated = run.record.stages["surfaces"].warnings
+        run.warnings[:] = [warning for warning in run.warnings if warning not in outdated]
         run.record.mark_stale("surfaces")
         with run.record.writing("cameras", prepared.recipe.cameras, warnings=warnings) as into:
             write_settled(into.scene, settled)
+        with without_repeats(run.warnings):
+            prepared = prepare(run, settings, recipe)
