@@ -26,8 +26,14 @@ _WIDEST_VOXEL_PX = 32
 class Observation(ABC):
     """Its maps are cropped to the pixels in use plus an empty rim, which every lookup outside lands on."""
 
-    def __init__(self, view: DepthMap, grid: Grid, params: MeshParams, blur_voxels: float = 0.0) -> None:
-        """`view.depth` is 0 at every pixel that is left out, and positive somewhere."""
+    def __init__(
+        self, view: DepthMap, grid: Grid, params: MeshParams, blur: tuple[float, float] = (0, 0)
+    ) -> None:
+        """`view.depth` is 0 at every pixel that is left out, and positive somewhere.
+
+        Args:
+            blur: of the depth, in voxels and in pixels. The wider counts.
+        """
         self.grid = grid
         used = view.depth > 0
         top, bottom = used.any(1).nonzero()[[0, -1], 0].tolist()
@@ -45,7 +51,7 @@ class Observation(ABC):
             typical = min(typical, float(np.linalg.norm(grid.subject.center - camera.center)) + 1e-9)
         self.voxel_px = min(grid.voxel * camera.fx / typical, _WIDEST_VOXEL_PX)
         # Each pass adds half a squared pixel of variance.
-        for _ in range(min(round(2 * (blur_voxels * self.voxel_px) ** 2), _MOST_SMOOTHING_PASSES)):
+        for _ in range(min(round(2 * max(blur[0] * self.voxel_px, blur[1]) ** 2), _MOST_SMOOTHING_PASSES)):
             inverse = smoothed(smoothed(inverse, camera.fx, 1), camera.fy, 0)
         self.inverse_depth = inverse
         self._slope_x, edge_x, ramp_x = depth_slopes(inverse, camera.fx, 1)

@@ -17,8 +17,10 @@ from vggs.meshing.observation import Observation
 from vggs.meshing.plane_kernels import WIDEST_OVERHANG, integrate_planes, vote_by_planes
 from vggs.utils.filters import dilated
 
-_BLUR_VOXELS = 0.3
+_BLUR_VOXELS = 0.25
 """Detail finer than the grid would only alias."""
+_LARGE_PIXELS, _LARGE_BLUR_PX = 1_000_000, 0.7
+"""Depth is seldom sharp to the pixel in larger maps, so theirs is blurred by at least this much."""
 _OVERHANG_VOXELS = 1.5
 """How far a surface is continued past its edge, so that the cells on the edge are complete."""
 _TAPS = [(1, 0), (0, 1), (0.7, 0.7), (0.7, -0.7), (0.35, 0), (0, 0.35)]
@@ -27,7 +29,9 @@ _TAPS = [(1, 0), (0, 1), (0.7, 0.7), (0.7, -0.7), (0.35, 0), (0, 0.35)]
 
 class PlaneObservation(Observation):
     def __init__(self, view: DepthMap, grid: Grid, params: MeshParams) -> None:
-        super().__init__(view, grid, params, _BLUR_VOXELS)
+        super().__init__(
+            view, grid, params, (_BLUR_VOXELS, _LARGE_BLUR_PX * (view.depth.numel() > _LARGE_PIXELS))
+        )
         trust = self.solid.float()
         if view.weight is not None:
             trust *= self.cropped(view.weight).nan_to_num_().clamp_(0, 1)
