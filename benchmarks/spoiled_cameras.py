@@ -29,7 +29,7 @@ import torch
 from scipy.spatial.transform import Rotation
 
 from vggs.arguments.resolve import resolve_settings
-from vggs.cameras.rig import posed
+from vggs.cameras.rig import Similarity, posed
 from vggs.cameras.settling import placed_scene, settle_cameras
 from vggs.scene.camera import Camera
 from vggs.scene.loading import load_scene
@@ -91,6 +91,23 @@ def _orbited(camera: Camera, depth: float, _: np.random.Generator) -> Camera:
     return posed(camera, camera.rotation @ turn.as_matrix().T, pivot + turn.apply(camera.center - pivot))
 
 
+def _group_moved(views: list[View], depth: float, rng: np.random.Generator) -> list[View]:
+    """The third of the views that look most nearly one way, moved as one by 8 degrees round the subject."""
+    axes, first = (
+        np.array([view.camera.rotation[2] for view in views]),
+        views[rng.integers(len(views))].camera,
+    )
+    group, axis = np.argsort(-axes @ first.rotation[2])[: len(views) // 3], rng.normal(size=3)
+    pivot, turn = (
+        first.center + depth * first.rotation[2],
+        Rotation.from_rotvec(0.14 * axis / np.linalg.norm(axis)),
+    )
+    move = Similarity(pivot, turn.as_matrix(), 1.0, pivot + 0.05 * depth * first.rotation[1])
+    return [
+        replace(v, camera=move.camera(v.camera)) if index in group else v for index, v in enumerate(views)
+    ]
+
+
 def _swapped(views: list[View], _: float, rng: np.random.Generator) -> list[View]:
     a, b = rng.choice(len(views), 2, replace=False)
     cameras = {a: views[b].camera, b: views[a].camera}
@@ -115,6 +132,7 @@ SPOILERS: dict[str, Spoiler] = {
     "one_3_deg": _one(_shaken(3.1)),
     "one_30_deg": _one(_shaken(30.0)),
     "one_orbited": _one(_all(_orbited)),
+    "group_8_deg": _group_moved,
     "focal_10%": _zoomed(1.1),
     "focal_half": _zoomed(0.5),
     "swapped": _swapped,

@@ -74,6 +74,13 @@ def test_right_cameras_and_unchecked_ones_stay(five):
     assert revision(five, "given", checked=False)[1] is None
 
 
+@pytest.mark.parametrize("factor", [0.0, 1.03])
+def test_a_right_camera_stays_though_its_surface_is_missing_or_off(five, factor):
+    surfaces = true_surfaces(five)
+    surfaces[4] = replace(surfaces[4], depth=surfaces[4].depth * factor)
+    assert revised(Scene(five), surfaces, Settled("given", Placement(), True), CameraParams(), 0) is None
+
+
 @pytest.mark.parametrize("fits", [True, False])
 def test_a_run_ends_with_one_surface(five, fits, tmp_path, monkeypatch, caplog):
     views = five if fits else of_another_subject(five)

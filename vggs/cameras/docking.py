@@ -10,7 +10,7 @@ from scipy.spatial.transform import Rotation
 from vggs.arguments.cameras import CameraParams
 from vggs.cameras.adjustment import Leeway, adjust
 from vggs.cameras.checking import matched
-from vggs.cameras.mapping import LEAST_SUPPORT
+from vggs.cameras.mapping import LEAST_SUPPORT, explained
 from vggs.cameras.matches import FIT_PX
 from vggs.cameras.placement import Placement
 from vggs.cameras.refining import densified, fitted, point_cloud
@@ -33,6 +33,8 @@ _ROUNDS = 3
 """Of matching and adjusting. Each finds more matches beside those of the last."""
 _FITTING = 0.7
 """Of the matches that a pose leads to. Repeated texture gives a wrong one many, but about half do not fit."""
+_BETTER = 2.0
+"""A new pose must fit this many times as many matches as the old, so that a right camera stays as it is."""
 _PER_PAIR = 60
 """Matches of each pair that the first, rough adjustment of a round uses."""
 _NORMAL_BIN = 0.5
@@ -53,6 +55,7 @@ def dock(
     group, rest = np.flatnonzero(loose).tolist(), np.flatnonzero(~loose).tolist()
     move = _laid_on(*(_samples([surfaces[view] for view in each]) for each in (group, rest)))
     matches, rig = matched(views, params, seed)
+    before = explained(rig, densified(matches, rig, matches.verified))
     rig = rig.with_cameras({view: move.camera(rig.cameras[view]) for view in group})
     bundle = Bundle.triangulated(rig, matches.verified, FIT_PX)
     for _ in range(_ROUNDS):
@@ -63,7 +66,8 @@ def dock(
     grown, bundle = bundle.tracks.counts(len(views)), bundle.within(FIT_PX)
     fitting, tied = bundle.tracks.counts(len(views)), ~loose
     for _ in group:
-        tied = tied | (fitting[:, tied].sum(1) > np.maximum(LEAST_SUPPORT, _FITTING * grown[:, tied].sum(1)))
+        needed = np.maximum(_FITTING * grown[:, tied].sum(1), _BETTER * before[:, tied].sum(1))
+        tied = tied | (fitting[:, tied].sum(1) > needed.clip(LEAST_SUPPORT))
     cameras = {views[view].name: bundle.rig.cameras[view] for view in group if tied[view]}
     kept = bundle.subset(tied[bundle.tracks.source] & tied[bundle.tracks.target])
     return replace(point_cloud(matches, kept), cameras=cameras)
