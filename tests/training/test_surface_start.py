@@ -53,8 +53,9 @@ def test_every_pixel_is_shown_and_the_surroundings_take_few_discs():
     views = stack_views([View("a", camera, image)], [camera], "cpu", [surface])
     gaussians = surface_gaussians(views, [surface], resolve_settings({}).optimization, 0)
     assert render(camera, gaussians).alpha[4:-4, 4:-4].min() > 0.7
-    rows = camera.project(gaussians.means.numpy())[0][:, 1]
-    assert (rows < 20).sum() < 0.1 * (abs(rows - 80) < 10).sum()
+    columns, rows = camera.project(gaussians.means.numpy())[0].T
+    # Two regions of 1600 pixels: of the sky, and of the subject.
+    assert (rows < 10).sum() < 0.1 * ((abs(rows - 70) < 20) & (abs(columns - 80) < 20)).sum()
 
 
 def test_training_mends_a_surface_that_is_off():

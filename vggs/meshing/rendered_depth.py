@@ -6,8 +6,10 @@ from torch.nn.functional import interpolate
 
 from vggs.scene.camera import Camera
 
-_CORRECTION_PX = 12
+_CORRECTION_PX = 4
 """The correction is smooth over this many training pixels. Finer detail is beyond the Gaussians."""
+_NOISE_PX = 0.17
+"""Discs are about this far off the surface that they were made from, so a correction this small is halved."""
 
 
 def corrected_depth(depth: Tensor, rendered: Tensor, trained_at: Camera, tolerance_px: float) -> Tensor:
@@ -26,4 +28,5 @@ def corrected_depth(depth: Tensor, rendered: Tensor, trained_at: Camera, toleran
     sums = interpolate(sums, (cells.height, cells.width), mode="bilinear", antialias=True)
     total, share = interpolate(sums, depth.shape, mode="bilinear")[0]
     # Among few agreeing pixels the correction fades, so that it ends in no step.
-    return depth * (1 + total / share.clamp(min=0.5))
+    correction = total / share.clamp(min=0.5)
+    return depth * (1 + correction**3 / (correction**2 + (_NOISE_PX / focal_px) ** 2))

@@ -149,8 +149,9 @@ def surface_gaussians(
     for index, (view, (fine, wide)) in enumerate(zip(views, grids, strict=True)):
         is_subject = (subject.holds(fine.points) & dilated(fine.is_known, _COARSER))[None].float()
         colors = wide.resampled(view.maps.photo)
+        # The fine discs reach a little under the coarse ones, so that no gap opens between them.
         layers = [
-            (fine, is_subject[0] > 0, fine.resampled(view.maps.photo)),
+            (fine, dilated(is_subject[0] > 0, 1), fine.resampled(view.maps.photo)),
             (wide, wide.resampled(is_subject)[0] < 0.5, colors),
             *([wide.behind_outlines(colors)] if view.source.mask is None else []),
         ]
