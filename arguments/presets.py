@@ -14,7 +14,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "iterations": 80,
         "surface_start": True,
         "geometry_from_iter": 1,
-        "single_view_weight": 0.05,
+        "single_view_weight": 0.0,
         "weight_rdc": 0.0,
         "weight_ncc": 0.5,
         "multi_view_max_angle": 60.0,
