@@ -14,6 +14,8 @@ _SAMPLES_ACROSS = 64
 """Along each side of a depth map."""
 _CENTRAL = 0.2
 """Of a photo's sides: the standard deviation of the weight that favours its middle."""
+_UNANIMITY = 4
+"""The power of that weight's mean over the photos. What is behind the subject is central in few of them."""
 _FRAMED = 0.45
 """Of a photo's diagonal, at the depth of its middle: the radius of what it was taken of."""
 _LEVEL = 0.3
@@ -22,7 +24,7 @@ _CLEARANCE = 0.04
 """Of the framed radius: what is higher above the ground stands on it."""
 _LEAST_STANDING = 0.15
 """Of the weight in the framed ball. With less on it, the ground itself is the subject."""
-_CORE, _LIMBS = 0.8, 1.8
+_CORE, _LIMBS = 0.8, 2.4
 """What stands has this share of its weight in a core, and reaches at most so many times as far."""
 _ENCLOSED, _MARGIN = 0.995, 1.15
 """Its ball holds this share of the weight within that reach, and is then this much wider."""
@@ -55,17 +57,22 @@ class _Samples(NamedTuple):
     points: np.ndarray
     depth: np.ndarray
     weight: np.ndarray
-    """Favours the middle."""
+    """Favours what many photos have in their middles."""
 
     @classmethod
-    def of(cls, camera: Camera, *maps: Tensor) -> "_Samples":
+    def of(cls, cameras: Sequence[Camera], camera: Camera, *maps: Tensor) -> "_Samples":
         down, across = (max(1, side // _SAMPLES_ACROSS) for side in (camera.height, camera.width))
         depth, weight = torch.stack([each[::down, ::across] for each in maps]).double().cpu().numpy()
-        y, x = (np.linspace(-0.5, 0.5, side) / _CENTRAL for side in depth.shape)
-        weight = np.where(depth > 0, weight, 0) * np.exp(-(x**2 + y[:, None] ** 2) / 2)
-        local = camera.rays(down, across) * depth[..., None]
-        kept = weight > 0
-        return cls(((local - camera.translation) @ camera.rotation)[kept], depth[kept], weight[kept])
+        kept = (depth > 0) & (weight > 0)
+        points = (camera.rays(down, across)[kept] * depth[kept, None] - camera.translation) @ camera.rotation
+        aimed_at = np.mean([_centrality(each, points) for each in cameras], 0)
+        return cls(points, depth[kept], weight[kept] * aimed_at**_UNANIMITY)
+
+
+def _centrality(camera: Camera, points: np.ndarray) -> np.ndarray:
+    """(N,) from 1 in the middle of the photo to 0 far outside it, or behind the camera."""
+    x, y, z = ((points - camera.center) @ camera.rotation.T @ camera.resized(1, 1).intrinsics.T).T
+    return np.exp(-((x - z / 2) ** 2 + (y - z / 2) ** 2) / (2 * (_CENTRAL * z) ** 2 + 1e-30)) * (z > 0)
 
 
 def find_subject(cameras: Sequence[Camera], depths: Sequence[Tensor], weights: Sequence[Tensor]) -> Subject:
@@ -76,7 +83,7 @@ def find_subject(cameras: Sequence[Camera], depths: Sequence[Tensor], weights: S
     Args:
         depths, weights: (H, W) for each camera.
     """
-    samples = [_Samples.of(*each) for each in zip(cameras, depths, weights, strict=True)]
+    samples = [_Samples.of(cameras, *each) for each in zip(cameras, depths, weights, strict=True)]
     middles, radii = [], []
     for camera, own in zip(cameras, samples, strict=True):
         if len(own.depth):
@@ -105,7 +112,8 @@ def _standing(framed: Subject, cameras: Sequence[Camera], points: np.ndarray, we
     points, weight = points[stands], weight[stands]
     center = np.average(points, 0, weight)
     distances = np.linalg.norm(points - center, axis=1)
-    weight = weight * (distances <= _LIMBS * _quantile(distances, _CORE, weight))
+    # Limbs count although they are far from the photos' middles.
+    weight = weight ** (1 / _UNANIMITY) * (distances <= _LIMBS * _quantile(distances, _CORE, weight))
     radius = _MARGIN * _quantile(distances, _ENCLOSED, weight)
     return Subject(center, max(radius, _SMALLEST * framed.radius)) if radius < framed.radius else framed
 
