@@ -84,6 +84,8 @@ class Guide:
     """How far the prior smears an edge."""
     believed: Tensor
     """(H, W) bool: the prior is confident of a surface, and the photos bear it out where they can."""
+    authority: Tensor
+    """() in [0, 1]: how far it may overrule the photos. A prior that is only fair fills their gaps."""
 
     def expectation(
         self, disparity: Tensor, evidence: Tensor, cells: int, tolerances: tuple[float, ...]
@@ -101,7 +103,7 @@ class Guide:
     def band(self, expected: Tensor) -> Tensor:
         """(3, H, W) the lowest and highest disparity that is expected nearby, and the cost of straying."""
         low, high = -dilated(-expected, self.blur_px), dilated(expected, self.blur_px)
-        return torch.stack([low, high, _STRAY_COST * self.given])
+        return torch.stack([low, high, _STRAY_COST * self.authority * self.given])
 
 
 @dataclass(frozen=True, eq=False)
@@ -156,7 +158,8 @@ class AlignedPrior:
         reflected = own.planes[0] < (1 - _LARGEST_CORRECTION) * planes[0]
         shared, unseen = nearest(self.shared, camera) > 0.5
         evidence = own.evidence * reliability * ~(reflected & shared | unseen)
-        given *= _accuracy(planes[0], own.planes[0], evidence, unseen)
+        accuracy, authority = _accuracy(planes[0], own.planes[0], evidence, unseen)
+        given *= accuracy
         reliability *= given
         believed = (resampled(self.confidence, size) >= 0.999 * self.confident) & (given > 0.5)
         blur = max(1.0, magnification)
@@ -164,9 +167,8 @@ class AlignedPrior:
             link * torch.minimum(*ends(reliability, axis))
             for axis, link in zip(AXES, continuity(planes, blur), strict=True)
         ]
-        return Guide(
-            planes, given, reliability, resampled(1 / (1 + bend.square()), size), whole, round(blur), believed
-        )
+        flatness = resampled(1 / (1 + bend.square()), size)
+        return Guide(planes, given, reliability, flatness, whole, round(blur), believed, authority)
 
 
 def compared(priors: Sequence[AlignedPrior | None], level: Level) -> list[AlignedPrior | None]:
@@ -216,17 +218,17 @@ def _corrected(
     return (prior + resampled(fit, disparity.shape)).clamp_min(1e-3)
 
 
-def _accuracy(prior: Tensor, disparity: Tensor, evidence: Tensor, unseen: Tensor) -> Tensor:
-    """(H, W) in [0, 1]: the prior's shape predicts the matches in the view, and those nearby."""
+def _accuracy(prior: Tensor, disparity: Tensor, evidence: Tensor, unseen: Tensor) -> tuple[Tensor, Tensor]:
+    """In [0, 1]: the prior's shape predicts the matches in the view and nearby (H, W); and its authority."""
     expected = _corrected(prior, disparity, evidence, _JUDGED_CELLS, _JUDGED_TOLERANCES)
     misses = 1 - _below((disparity - expected) / (_ACCURATE_SHARE * expected + _ACCURATE_PX), 1)
     overall = (evidence * misses).sum() / (evidence.sum() + _FEW_MATCHES * evidence.numel())
     sums = local_means(torch.stack([evidence * misses, evidence]), max(1, max(prior.shape) // _CELLS_NEARBY))
     # A prior that misses many of the easy matches is no better where matching is hard.
-    presumed = 1 - _fading(overall, *_MISSES_OVERALL)
-    nearby = resampled((sums[0] + _SPARSE * presumed) / (sums[1] + _SPARSE), prior.shape)
+    authority = _fading(overall, *_MISSES_OVERALL)
+    nearby = resampled((sums[0] + _SPARSE * (1 - authority)) / (sums[1] + _SPARSE), prior.shape)
     # Where no neighbour sees, the prior is all there is.
-    return _fading((overall + nearby.where(~unseen, overall / 2)) / 2, *_MISSES)
+    return _fading((overall + nearby.where(~unseen, overall / 2)) / 2, *_MISSES), authority
 
 
 def _fading(values: Tensor, full: float, none: float) -> Tensor:

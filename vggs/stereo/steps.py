@@ -140,7 +140,7 @@ def _search(
         if own.mask is not None:
             active &= dilated(own.mask, 2)
     offered = torch.zeros_like(offered) if guide is None else offered
-    inertia = _PRIOR_INERTIA * reliability * ~near_edge
+    inertia = _PRIOR_INERTIA * reliability * ~near_edge * (0 if guide is None else guide.authority)
     band = torch.zeros_like(offered) if guide is None else guide.band(offered[0])
     if len(own.overlap.neighbours) == 1:
         # With more, a pixel is seldom hidden from all, and one that matches none is as likely in front.
