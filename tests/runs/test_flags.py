@@ -66,7 +66,7 @@ def test_depth_is_always_supervised(given):
 @pytest.mark.parametrize(
     ("given", "idle"),
     [
-        ({"topk": 15, "rdc_margin": 1, "weight_normal": 2}, ["rdc_margin", "topk"]),
+        ({"topk": 15, "rdc_margin": 1, "weight_ncc": 2}, ["rdc_margin", "topk"]),
         (
             {"preset": "paper", "topk": 15, "surface_spacing": 1, "exposure_lr": 1},
             ["exposure_lr", "surface_spacing"],

@@ -25,6 +25,14 @@ def test_what_stands_on_the_ground_is_the_subject_and_a_bare_ground_is_its_own()
     assert subject_of(CAMERAS, floors).radius > 1.3 * subject.radius
 
 
+def test_a_hedge_behind_the_subject_is_not_part_of_it():
+    cameras = [orbit_camera(azimuth, 160, 120, 35) for azimuth in (-35, 0, 35)]
+    cameras = [replace(camera, fx=130, fy=130) for camera in cameras]
+    hedges = [(-1.3 - camera.center[0]) / (camera.rays() @ camera.rotation)[..., 0] for camera in cameras]
+    subject = subject_of(cameras, np.minimum([trace(camera)[0] for camera in cameras], hedges))
+    assert (np.linalg.norm(BALLS[:, :3] - subject.center, axis=1) + BALLS[:, 3]).max() < subject.radius < 0.8
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_the_subject_moves_with_the_scene(seed):
     move, depths = random_similarity(np.random.default_rng(seed)), [trace(camera)[0] for camera in CAMERAS]

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from tests.meshing.scenes import frontal
-from tests.stereo.scenes import CPU, PARAMS, SCENE, error_px, errors, with_prior
+from tests.stereo.scenes import CPU, PARAMS, SCENE, error_px, errors, with_view
 from vggs.evaluation.synthetic import BALLS, _paint, orbit_camera, trace
 from vggs.scene.views import Scene, View
 from vggs.stereo.extent import with_holes_filled
@@ -98,16 +98,25 @@ def test_a_reflection_does_not_overrule_priors_that_agree():
     assert right(SCENE) > max(0.7, 2 * right(BARE))
 
 
-def test_a_rough_prior_is_no_worse_than_none():
-    scene, rng = (
-        replace(SCENE, views=[replace(view, mask=None) for view in SCENE.views]),
-        np.random.default_rng(0),
-    )
+def errors_with_priors(roughness, ramp_px=0):
+    """With bumpy priors, whose outlines may run down to the floor as ramps."""
+    rng, scene = np.random.default_rng(0), BARE
     for index, view in enumerate(SCENE.views):
-        bumps = cv2.resize(rng.normal(1, 0.015, (24, 32)), (192, 144), interpolation=cv2.INTER_CUBIC)
-        scene = with_prior(scene, index, depth=(view.prior.depth * bumps).astype(np.float32))
-    rough, none = (np.mean(errors(calibrate_priors(each, PARAMS, CPU)) < 1) for each in (scene, BARE))
-    assert rough > none - 0.01
+        depth = view.prior.depth
+        if ramp_px:
+            depth = np.minimum(depth, cv2.GaussianBlur(depth, (0, 0), ramp_px))
+        bumps = cv2.resize(rng.normal(1, roughness, (24, 32)), (192, 144), interpolation=cv2.INTER_CUBIC)
+        scene = with_view(scene, index, prior=replace(view.prior, depth=(depth * bumps).astype(np.float32)))
+    return errors(calibrate_priors(scene, PARAMS, CPU))
+
+
+def test_a_rough_prior_is_no_worse_than_none_and_a_fair_one_adds_more_surface_than_ramps():
+    none = errors(calibrate_priors(BARE, PARAMS, CPU))
+    assert np.mean(errors_with_priors(0.015) < 1) > np.mean(none < 1) - 0.01
+    fair = errors_with_priors(0.003, ramp_px=6)
+    gained = np.mean(fair < 1) - np.mean(none < 1)
+    false = np.mean(np.isfinite(fair) & (fair > 4)) - np.mean(np.isfinite(none) & (none > 4))
+    assert gained > 0.02 and false < 0.4 * gained
 
 
 @pytest.mark.parametrize(("top", "kept"), [(1.0, 1.0), (1.4, 0.95), (2.0, 0.95), (8.0, 0.8)])

@@ -85,7 +85,7 @@ class Guide:
     believed: Tensor
     """(H, W) bool: the prior is confident of a surface, and the photos bear it out where they can."""
     authority: Tensor
-    """() in [0, 1]: how far it may overrule the photos. A prior that is only fair fills their gaps."""
+    """(H, W) in [0, 1]: how far it may overrule the photos. A prior that is only fair fills their gaps."""
 
     def expectation(
         self, disparity: Tensor, evidence: Tensor, cells: int, tolerances: tuple[float, ...]
@@ -115,7 +115,7 @@ class AlignedPrior:
     confident: float
     """The least confidence that marks a surface, and not sky."""
     shared: Tensor
-    """(2, h'', w'') 1 where the neighbours' priors have the same surface; and where none of them sees it."""
+    """(3, h'', w'') 1 where the neighbours' priors have the same surface; do not see it; do not frame it."""
 
     @classmethod
     def of(cls, prior: Prior, alignment: Alignment, device: torch.device) -> "AlignedPrior":
@@ -128,7 +128,7 @@ class AlignedPrior:
             1 / depth,
             torch.tensor(prior.confidence, device=device),
             least_confidence(prior.confidence),
-            depth.new_zeros(2, 1, 1),
+            depth.new_zeros(3, 1, 1),
         )
 
     def guide(self, own: PlaneMap) -> Guide:
@@ -156,9 +156,9 @@ class AlignedPrior:
         reliability = nearest(unmixed[None], camera)[0] * given
         # A reflection matches as well as paint does, but lies behind the surface.
         reflected = own.planes[0] < (1 - _LARGEST_CORRECTION) * planes[0]
-        shared, unseen = nearest(self.shared, camera) > 0.5
+        shared, unseen, unframed = nearest(self.shared, camera) > 0.5
         evidence = own.evidence * reliability * ~(reflected & shared | unseen)
-        accuracy, authority = _accuracy(planes[0], own.planes[0], evidence, unseen)
+        accuracy, authority = _accuracy(planes[0], own.planes[0], evidence, unframed)
         given *= accuracy
         reliability *= given
         believed = (resampled(self.confidence, size) >= 0.999 * self.confident) & (given > 0.5)
@@ -168,7 +168,9 @@ class AlignedPrior:
             for axis, link in zip(AXES, continuity(planes, blur), strict=True)
         ]
         flatness = resampled(1 / (1 + bend.square()), size)
-        return Guide(planes, given, reliability, flatness, whole, round(blur), believed, authority)
+        return Guide(
+            planes, given, reliability, flatness, whole, round(blur), believed, authority.where(~unseen, 1)
+        )
 
 
 def compared(priors: Sequence[AlignedPrior | None], level: Level) -> list[AlignedPrior | None]:
@@ -178,17 +180,18 @@ def compared(priors: Sequence[AlignedPrior | None], level: Level) -> list[Aligne
         if prior is None:
             continue
         points = own.camera.torch_unproject(1 / resampled(prior.inverse_depth, own.evidence.shape))
-        agreeing, opposing = torch.zeros(2, *own.evidence.shape, device=level.device)
+        agreeing, opposing, framing = torch.zeros(3, *own.evidence.shape, device=level.device)
         for other in own.overlap.neighbours:
             if (theirs := priors[other]) is not None:
                 height, width = theirs.inverse_depth.shape
                 x, y, depth = level.maps[other].camera.resized(width, height).torch_project(points)
                 there = theirs.inverse_depth[y.clamp(0, height - 1).long(), x.clamp(0, width - 1).long()]
                 seen = (x >= 0) & (x < width) & (y >= 0) & (y < height)
+                framing += seen
                 agreeing += seen & ((depth * there - 1).abs() < _LARGEST_CORRECTION)
                 opposing += seen & (depth * there < 1 - _LARGEST_CORRECTION)
         result[index] = replace(
-            prior, shared=torch.stack([agreeing > opposing, agreeing + opposing == 0]).float()
+            prior, shared=torch.stack([agreeing > opposing, agreeing + opposing == 0, framing == 0]).float()
         )
     return result
 
@@ -218,17 +221,20 @@ def _corrected(
     return (prior + resampled(fit, disparity.shape)).clamp_min(1e-3)
 
 
-def _accuracy(prior: Tensor, disparity: Tensor, evidence: Tensor, unseen: Tensor) -> tuple[Tensor, Tensor]:
+def _accuracy(prior: Tensor, disparity: Tensor, evidence: Tensor, unframed: Tensor) -> tuple[Tensor, Tensor]:
     """In [0, 1]: the prior's shape predicts the matches in the view and nearby (H, W); and its authority."""
-    expected = _corrected(prior, disparity, evidence, _JUDGED_CELLS, _JUDGED_TOLERANCES)
+    expected = prior
+    # A mean flattens a warp's crests, and the second fit restores them.
+    for _ in range(2):
+        expected = _corrected(expected, disparity, evidence, _JUDGED_CELLS, _JUDGED_TOLERANCES)
     misses = 1 - _below((disparity - expected) / (_ACCURATE_SHARE * expected + _ACCURATE_PX), 1)
     overall = (evidence * misses).sum() / (evidence.sum() + _FEW_MATCHES * evidence.numel())
     sums = local_means(torch.stack([evidence * misses, evidence]), max(1, max(prior.shape) // _CELLS_NEARBY))
     # A prior that misses many of the easy matches is no better where matching is hard.
     authority = _fading(overall, *_MISSES_OVERALL)
     nearby = resampled((sums[0] + _SPARSE * (1 - authority)) / (sums[1] + _SPARSE), prior.shape)
-    # Where no neighbour sees, the prior is all there is.
-    return _fading((overall + nearby.where(~unseen, overall / 2)) / 2, *_MISSES), authority
+    # Beyond the neighbours' frames, the prior is all there is. In a thing's shadow, it is often a ramp.
+    return _fading((overall + nearby.where(~unframed, overall / 2)) / 2, *_MISSES), authority
 
 
 def _fading(values: Tensor, full: float, none: float) -> Tensor:

@@ -63,7 +63,12 @@ def smoothed(own: PlaneMap, measures: Measures, guide: Guide | None, expected: T
         if guide is not None:
             whole = guide.whole[number]
             wanted = torch.lerp(wanted, guide.planes[0].diff(dim=axis), whole)
-            stiffness += _PRIOR_STIFFNESS * guide.authority * whole * (0.05 + midway(guide.flatness, axis))
+            stiffness += (
+                _PRIOR_STIFFNESS
+                * midway(guide.authority, axis)
+                * whole
+                * (0.05 + midway(guide.flatness, axis))
+            )
             # Only photos that confirm both sides may tear a surface that the prior holds to be whole.
             unconfirmed = (1 - 2 * torch.minimum(*ends(measures.trust, axis))).clamp_min(0)
             links[number] = torch.maximum(links[number], (2 * whole - 1) * unconfirmed)
