@@ -30,7 +30,16 @@ TYPES = {
 }
 
 
-@pytest.mark.parametrize("tests", ["kernels/test_language.py", "rasterizer", "training/test_fused_step.py"])
+@pytest.mark.parametrize(
+    "tests",
+    [
+        "kernels/test_language.py",
+        "rasterizer",
+        "training/test_fused_step.py",
+        "stereo/test_parts.py",
+        "meshing/test_fusion.py::test_borders_are_neither_worn_away_nor_given_skirts[0.037]",
+    ],
+)
 def test_in_the_interpreter(tests):
     command = [sys.executable, "-m", "pytest", "-qx", "-n0", "-k", "not cuda", ROOT / "tests" / tests]
     result = subprocess.run(

@@ -91,15 +91,30 @@ def test_a_flood_stops_at_a_depth_edge():
     assert torch.equal(flood(seeds, joined(planes), 10), planes[0] == 0)
 
 
-def test_kernels_measure_and_undo_a_known_error(device):
-    """Small enough for Triton's interpreter."""
+def true_level(device, drift_px=0.0):
+    """Two views with their true planes, small enough for Triton's interpreter."""
     scene = make_scene(2, 40, 30)
-    views = [replace(view, mask=None) for view in scene.views]
+    first, second = (replace(view, mask=None) for view in scene.views)
+    views = [replace(first, camera=replace(first.camera, cy=first.camera.cy + drift_px)), second]
     level = Level(views, [view.camera for view in views], find_overlaps(scene.views, scene.points, 1), device)
     for index, own in enumerate(level.maps):
         disparity = torch.tensor(own.unit / trace(own.camera)[0], device=device).float()
         links = [(disparity.diff(dim=axis).abs() < 0.6).float() for axis in (-1, -2)]
         level.update(index, with_slopes(disparity, links, own.planes), torch.zeros_like(disparity))
+    return level, level.maps[1]
+
+
+@pytest.mark.parametrize("drift_px", [0.0, 0.4])
+def test_a_kernel_measures_how_far_matches_lie_off_their_lines(device, drift_px):
+    level, own = true_level(device, drift_px)
+    own.evidence += 1
+    for _ in range(3):
+        level.follow_drift(1)
+    assert abs(own.drift.median().item()) * own.camera.width == pytest.approx(drift_px, abs=0.1)
+
+
+def test_kernels_measure_and_undo_a_known_error(device):
+    level, own = true_level(device)
     truth, nothing = own.planes.clone(), torch.zeros_like(own.planes)
     nearer = torch.tensor([1.0, 0, 0], device=device)[:, None, None]
 
