@@ -19,7 +19,7 @@ from vggs.utils.filters import dilated
 
 _BLUR_VOXELS = 0.25
 """Detail finer than the grid would only alias."""
-_LARGE_PIXELS, _LARGE_BLUR_PX = 1_000_000, 0.7
+_LARGE_PIXELS, _LARGE_BLUR_PX = 1_000_000, 0.95
 """Depth is seldom sharp to the pixel in larger maps, so theirs is blurred by at least this much."""
 _OVERHANG_VOXELS = 1.5
 """How far a surface is continued past its edge, so that the cells on the edge are complete."""
