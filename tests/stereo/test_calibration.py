@@ -60,6 +60,13 @@ def test_harder_scenes(kind):
     assert np.mean(found < 2) > 0.92
 
 
+def test_the_photos_and_the_other_priors_outvote_a_patch_that_is_a_little_off():
+    scene = make_scene(3, 384, 288)
+    spoiled = harder(scene, "wrong_patch", scene.points)
+    before, after = (np.array([view.prior.depth for view in each.views]) for each in (scene, spoiled))
+    assert np.mean(errors(calibrate_priors(spoiled, PARAMS, CPU))[abs(after / before - 1) > 0.01] < 1) > 0.9
+
+
 @pytest.mark.parametrize("factor", [0.85, 1.15])
 def test_the_photos_replace_a_badly_wrong_patch(factor):
     depth, patch = SCENE.views[1].prior.depth.copy(), np.s_[35:75, 76:116]

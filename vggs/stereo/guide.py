@@ -54,6 +54,10 @@ _MISSES_OVERALL = 0.1, 0.25
 """Between these shares in a whole view, a prior loses the benefit of the doubt far from any match."""
 _CELLS_NEARBY = 48
 """Along the longer side; a few of these are around a pixel."""
+_DISPUTED = 0.008, 0.06
+"""Of the depth. Two priors that differ by less agree, and by more they may show two surfaces."""
+_PATCH_CELLS = 160
+"""Along the longer side. A patch of a few of these can be refuted, however good the prior is around it."""
 _FEW_MATCHES = 0.005
 """A view with this mean evidence judges its prior by half."""
 _SPARSE = 0.08
@@ -115,7 +119,8 @@ class AlignedPrior:
     confident: float
     """The least confidence that marks a surface, and not sky."""
     shared: Tensor
-    """(3, h'', w'') 1 where the neighbours' priors have the same surface; do not see it; do not frame it."""
+    """(4, h'', w'') 1 where the neighbours' priors share the surface; cannot see it; do not frame it; and
+    put it elsewhere."""
 
     @classmethod
     def of(cls, prior: Prior, alignment: Alignment, device: torch.device) -> "AlignedPrior":
@@ -128,7 +133,7 @@ class AlignedPrior:
             1 / depth,
             torch.tensor(prior.confidence, device=device),
             least_confidence(prior.confidence),
-            depth.new_zeros(3, 1, 1),
+            depth.new_zeros(4, 1, 1),
         )
 
     def guide(self, own: PlaneMap) -> Guide:
@@ -156,10 +161,14 @@ class AlignedPrior:
         reliability = nearest(unmixed[None], camera)[0] * given
         # A reflection matches as well as paint does, but lies behind the surface.
         reflected = own.planes[0] < (1 - _LARGEST_CORRECTION) * planes[0]
-        shared, unseen, unframed = nearest(self.shared, camera) > 0.5
+        shared, unseen, unframed, disputed = nearest(self.shared, camera) > 0.5
         evidence = own.evidence * reliability * ~(reflected & shared | unseen)
-        accuracy, authority = _accuracy(planes[0], own.planes[0], evidence, unframed)
-        given *= accuracy
+        expected = planes[0]
+        # A mean flattens a warp's crests, and the second fit restores them.
+        for _ in range(2):
+            expected = _corrected(expected, own.planes[0], evidence, _JUDGED_CELLS, _JUDGED_TOLERANCES)
+        accuracy, authority = _accuracy(expected, own.planes[0], evidence, unframed)
+        given *= accuracy * _unrefuted(expected, own.planes[0], own.evidence * reliability, disputed)
         reliability *= given
         believed = (resampled(self.confidence, size) >= 0.999 * self.confident) & (given > 0.5)
         blur = max(1.0, magnification)
@@ -180,19 +189,22 @@ def compared(priors: Sequence[AlignedPrior | None], level: Level) -> list[Aligne
         if prior is None:
             continue
         points = own.camera.torch_unproject(1 / resampled(prior.inverse_depth, own.evidence.shape))
-        agreeing, opposing, framing = torch.zeros(3, *own.evidence.shape, device=level.device)
-        for other in own.overlap.neighbours:
+        ratios = points.new_full((len(own.overlap.neighbours) + 1, *own.evidence.shape), torch.inf)
+        for ratio, other in zip(ratios, own.overlap.neighbours, strict=False):
             if (theirs := priors[other]) is not None:
                 height, width = theirs.inverse_depth.shape
                 x, y, depth = level.maps[other].camera.resized(width, height).torch_project(points)
                 there = theirs.inverse_depth[y.clamp(0, height - 1).long(), x.clamp(0, width - 1).long()]
                 seen = (x >= 0) & (x < width) & (y >= 0) & (y < height)
-                framing += seen
-                agreeing += seen & ((depth * there - 1).abs() < _LARGEST_CORRECTION)
-                opposing += seen & (depth * there < 1 - _LARGEST_CORRECTION)
-        result[index] = replace(
-            prior, shared=torch.stack([agreeing > opposing, agreeing + opposing == 0, framing == 0]).float()
+                ratio.copy_((depth * there - 1).where(seen, torch.inf))
+        agreeing, opposing = (
+            (ratios.abs() < _LARGEST_CORRECTION).sum(0),
+            (ratios < -_LARGEST_CORRECTION).sum(0),
         )
+        closest = ratios.abs().amin(0)
+        is_disputed = (closest > _DISPUTED[0]) & (closest < _DISPUTED[1])
+        flags = agreeing > opposing, agreeing + opposing == 0, closest.isinf(), is_disputed
+        result[index] = replace(prior, shared=torch.stack(flags).float())
     return result
 
 
@@ -223,11 +235,7 @@ def _corrected(
 
 def _accuracy(prior: Tensor, disparity: Tensor, evidence: Tensor, unframed: Tensor) -> tuple[Tensor, Tensor]:
     """In [0, 1]: the prior's shape predicts the matches in the view and nearby (H, W); and its authority."""
-    expected = prior
-    # A mean flattens a warp's crests, and the second fit restores them.
-    for _ in range(2):
-        expected = _corrected(expected, disparity, evidence, _JUDGED_CELLS, _JUDGED_TOLERANCES)
-    misses = 1 - _below((disparity - expected) / (_ACCURATE_SHARE * expected + _ACCURATE_PX), 1)
+    misses = 1 - _below((disparity - prior) / (_ACCURATE_SHARE * prior + _ACCURATE_PX), 1)
     overall = (evidence * misses).sum() / (evidence.sum() + _FEW_MATCHES * evidence.numel())
     sums = local_means(torch.stack([evidence * misses, evidence]), max(1, max(prior.shape) // _CELLS_NEARBY))
     # A prior that misses many of the easy matches is no better where matching is hard.
@@ -235,6 +243,13 @@ def _accuracy(prior: Tensor, disparity: Tensor, evidence: Tensor, unframed: Tens
     nearby = resampled((sums[0] + _SPARSE * (1 - authority)) / (sums[1] + _SPARSE), prior.shape)
     # Beyond the neighbours' frames, the prior is all there is. In a thing's shadow, it is often a ramp.
     return _fading((overall + nearby.where(~unframed, overall / 2)) / 2, *_MISSES), authority
+
+
+def _unrefuted(prior: Tensor, disparity: Tensor, evidence: Tensor, disputed: Tensor) -> Tensor:
+    """(H, W) in [0, 1]: 0 on a patch that both the photos and the neighbours' priors put elsewhere."""
+    refuting = evidence * (disputed & ((disparity / prior - 1).abs() > _DISPUTED[0]))
+    sums = local_means(torch.stack([refuting, evidence]), max(1, max(prior.shape) // _PATCH_CELLS))
+    return resampled(_fading(sums[0] / (sums[1] + _SPARSE), *_MISSES), prior.shape)
 
 
 def _fading(values: Tensor, full: float, none: float) -> Tensor:
