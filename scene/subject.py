@@ -24,8 +24,8 @@ _CLEARANCE = 0.04
 """Of the framed radius: what is higher above the ground stands on it."""
 _LEAST_STANDING = 0.15
 """Of the weight in the framed ball. With less on it, the ground itself is the subject."""
-_CORE, _LIMBS = 0.8, 2.4
-"""What stands has this share of its weight in a core, and reaches at most so many times as far."""
+_CORE, _LIMBS = 0.8, (1.5, 2.4)
+"""What stands has this share of its weight in a core, and reaches so many times as far in each round."""
 _ENCLOSED, _MARGIN = 0.995, 1.15
 """Its ball holds this share of the weight within that reach, and is then this much wider."""
 _SMALLEST = 0.3
@@ -110,11 +110,13 @@ def _standing(framed: Subject, cameras: Sequence[Camera], points: np.ndarray, we
     if weight[stands].sum() < _LEAST_STANDING * weight.sum():
         return framed
     points, weight = points[stands], weight[stands]
-    center = np.average(points, 0, weight)
-    distances = np.linalg.norm(points - center, axis=1)
-    # Limbs count although they are far from the photos' middles.
-    weight = weight ** (1 / _UNANIMITY) * (distances <= _LIMBS * _quantile(distances, _CORE, weight))
-    radius = _MARGIN * _quantile(distances, _ENCLOSED, weight)
+    # The first round sheds what is behind. The second counts limbs, which are far from the photos' middles.
+    reached = np.ones(len(points), bool)
+    for counted, limbs in zip((weight, weight ** (1 / _UNANIMITY)), _LIMBS, strict=True):
+        center = np.average(points, 0, counted * reached)
+        distances = np.linalg.norm(points - center, axis=1)
+        reached = distances <= limbs * _quantile(distances, _CORE, counted * reached)
+    radius = _MARGIN * _quantile(distances, _ENCLOSED, counted * reached)
     return Subject(center, max(radius, _SMALLEST * framed.radius)) if radius < framed.radius else framed
 
 
