@@ -71,8 +71,8 @@ class _Samples(NamedTuple):
 
 def _centrality(camera: Camera, points: np.ndarray) -> np.ndarray:
     """(N,) from 1 in the middle of the photo to 0 far outside it, or behind the camera."""
-    x, y, z = ((points - camera.center) @ camera.rotation.T @ camera.resized(1, 1).intrinsics.T).T
-    return np.exp(-((x - z / 2) ** 2 + (y - z / 2) ** 2) / (2 * (_CENTRAL * z) ** 2 + 1e-30)) * (z > 0)
+    places, depth = camera.resized(1, 1).project(points)
+    return np.where(depth > 0, np.exp(-(((places - 0.5) / _CENTRAL) ** 2).sum(-1) / 2), 0)
 
 
 def find_subject(cameras: Sequence[Camera], depths: Sequence[Tensor], weights: Sequence[Tensor]) -> Subject:

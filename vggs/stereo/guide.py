@@ -51,7 +51,7 @@ _ACCURATE_SHARE, _ACCURATE_PX = 0.002, 0.15
 _MISSES = 0.28, 0.42
 """The shares of the matches that a prior may miss and count fully, and at which it ceases to count."""
 _MISSES_OVERALL = 0.1, 0.25
-"""Between these shares in a whole view, a prior loses the benefit of the doubt far from any match."""
+"""Between these shares in a whole view, a prior loses its authority, and the benefit of the doubt."""
 _CELLS_NEARBY = 48
 """Along the longer side; a few of these are around a pixel."""
 _DISPUTED = 0.008, 0.06
@@ -189,6 +189,7 @@ def compared(priors: Sequence[AlignedPrior | None], level: Level) -> list[Aligne
         if prior is None:
             continue
         points = own.camera.torch_unproject(1 / resampled(prior.inverse_depth, own.evidence.shape))
+        # How far behind each neighbour's prior a point is. A spare row serves a view with no neighbour.
         ratios = points.new_full((len(own.overlap.neighbours) + 1, *own.evidence.shape), torch.inf)
         for ratio, other in zip(ratios, own.overlap.neighbours, strict=False):
             if (theirs := priors[other]) is not None:
@@ -197,10 +198,8 @@ def compared(priors: Sequence[AlignedPrior | None], level: Level) -> list[Aligne
                 there = theirs.inverse_depth[y.clamp(0, height - 1).long(), x.clamp(0, width - 1).long()]
                 seen = (x >= 0) & (x < width) & (y >= 0) & (y < height)
                 ratio.copy_((depth * there - 1).where(seen, torch.inf))
-        agreeing, opposing = (
-            (ratios.abs() < _LARGEST_CORRECTION).sum(0),
-            (ratios < -_LARGEST_CORRECTION).sum(0),
-        )
+        agreeing = (ratios.abs() < _LARGEST_CORRECTION).sum(0)
+        opposing = (ratios < -_LARGEST_CORRECTION).sum(0)
         closest = ratios.abs().amin(0)
         is_disputed = (closest > _DISPUTED[0]) & (closest < _DISPUTED[1])
         flags = agreeing > opposing, agreeing + opposing == 0, closest.isinf(), is_disputed
